@@ -1,0 +1,1 @@
+"""Layer 1: small parts that every other layer shares."""

@@ -1,0 +1,99 @@
+"""The checked arrays of a regression, which the design layer makes and the others read."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+INTERCEPT = "Intercept"
+
+
+@dataclass(frozen=True)
+class Term:
+    """Columns that enter a model together.
+
+    Attributes:
+        parents: Positions of the terms that must enter first, the intercept included.
+    """
+
+    name: str
+    columns: tuple[str, ...]
+    parents: tuple[int, ...] = ()
+    is_intercept: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The map from terms to the rows of a design stored one column to a row."""
+
+    terms: tuple[Term, ...]
+
+    @cached_property
+    def spans(self) -> list[range]:
+        ends = accumulate((len(term.columns) for term in self.terms), initial=0)
+        return [range(start, stop) for start, stop in pairwise(ends)]
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """The first column of each term, then the number of columns."""
+        return np.array([0, *(span.stop for span in self.spans)])
+
+    @cached_property
+    def is_intercept(self) -> np.ndarray:
+        """One flag for each column."""
+        flags = np.array([term.is_intercept for term in self.terms], dtype=bool)
+        return np.repeat(flags, np.diff(self.starts))
+
+    def columns(self, terms: Iterable[int]) -> list[int]:
+        return [column for term in terms for column in self.spans[term]]
+
+    def names(self, terms: Iterable[int]) -> tuple[str, ...]:
+        """Names of the terms, without the intercept."""
+        return tuple(self.terms[term].name for term in terms if not self.terms[term].is_intercept)
+
+    def column_names(self, terms: Iterable[int]) -> list[str]:
+        return [name for term in terms for name in self.terms[term].columns]
+
+    def keep(self, terms: Sequence[int]) -> "Layout":
+        position = {term: place for place, term in enumerate(terms)}
+        kept = (self.terms[term] for term in terms)
+        return Layout(
+            tuple(replace(t, parents=tuple(position[p] for p in t.parents)) for t in kept)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """Rows of a regression.
+
+    Attributes:
+        X: Columns × rows, so that each column is contiguous.
+        rows: Where each row stands among all the rows in use; folds are subsets.
+    """
+
+    layout: Layout
+    X: np.ndarray
+    y: np.ndarray
+    offset: np.ndarray
+    trials: np.ndarray
+    rows: np.ndarray
+
+    @property
+    def n(self) -> int:
+        return len(self.y)
+
+    def take_rows(self, rows: np.ndarray) -> "Regression":
+        return Regression(
+            self.layout,
+            self.X.take(rows, axis=1),
+            self.y[rows],
+            self.offset[rows],
+            self.trials[rows],
+            self.rows[rows],
+        )
+
+    def keep_terms(self, terms: Sequence[int]) -> "Regression":
+        """Only these terms, renumbered in this order."""
+        return replace(self, layout=self.layout.keep(terms), X=self.X[self.layout.columns(terms)])
