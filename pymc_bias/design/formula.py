@@ -1,0 +1,182 @@
+"""Parse a formula into expressions and terms. Column names never pass through the parser."""
+
+import ast
+import math
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultFormulaParser
+
+from pymc_bias.core.errors import InputError
+from pymc_bias.core.limits import MAX_COLUMNS, check_size
+from pymc_bias.design.table import Table, tidy
+
+_PARSER = DefaultFormulaParser()
+_QUOTED = re.compile(r"""`([^`]*)`|\bQ\(\s*['"](.*?)['"]\s*\)""")
+_MODULES = {"np", "contr", "Treatment", "Sum", "Helmert", "Diff", "Poly"}
+
+
+@dataclass(frozen=True)
+class Expression:
+    """A column, or Python code in which the i-th variable is spelled `_v<i>`."""
+
+    text: str
+    variables: tuple[str, ...]
+    code: str | None = None
+
+    @classmethod
+    def of_column(cls, name: str) -> "Expression":
+        return cls(name, (name,))
+
+    @property
+    def declares_labels(self) -> bool:
+        return self.code is not None and self.code.startswith("C(")
+
+
+Product = tuple[Expression, ...]
+"""The factors of a term; the intercept has none."""
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A parsed formula.
+
+    Attributes:
+        implied: Columns that only `.` brought in, which get the stricter checks.
+    """
+
+    response: Expression | None
+    terms: tuple[Product, ...]
+    offsets: tuple[Expression, ...] = ()
+    implied: frozenset[str] = frozenset()
+
+
+def parse(text: str, table: Table, reserved: Collection[str] = ()) -> Formula:
+    """`reserved` columns play another part, such as groups, so `.` leaves them out."""
+    try:
+        return _parse(text, table, reserved)
+    except (FormulaicError, SyntaxError, RecursionError) as error:
+        reason = (str(error).splitlines() or ["it is too long; use '.'"])[0]
+        raise InputError(
+            f"Cannot read the formula {text[:200]!r}: {reason} Put names with spaces or symbols "
+            f"in backticks, as in `body mass`."
+        ) from error
+
+
+def _parse(text: str, table: Table, reserved: Collection[str]) -> Formula:
+    tree = _tree(text)
+    sides = tree.args if getattr(tree, "args", None) and tree.operator.symbol == "~" else [tree]
+    tokens = [token for side in sides for token in _tokens(side)]
+    written = {token.token: _expression(token.token, token.kind.value, table) for token in tokens}
+    named = {name for expression in written.values() for name in expression.variables}
+    outcome = [written[token.token] for token in _tokens(sides[0])] if len(sides) == 2 else []
+    not_predictors = [*outcome, *filter(_is_offset, written.values())]
+    excluded = {*reserved, *(name for e in not_predictors for name in e.variables)}
+    available = [name for name in table.names if name not in excluded]
+    check_size(
+        f"Terms in {text[:60]!r}",
+        _count_terms(sides[-1], len(available)),
+        MAX_COLUMNS,
+        "Name the interactions you want, or search the main effects first.",
+    )
+    parsed = _PARSER.get_terms(text, context={"__formulaic_variables_available__": available})
+    right = parsed.rhs if len(sides) == 2 else parsed.root
+    if len(outcome) > 1 or isinstance(right, tuple):
+        raise InputError(f"{text!r} must have one response and one right-hand side.")
+
+    products = []
+    for term in right:
+        factors = [f for f in term.factors if f.eval_method.value != "literal"]
+        if factors and len(factors) < len(term.factors):
+            raise InputError(f"The term {term} multiplies by a number. Write I(2 * x) instead.")
+        products.append(tuple(written.get(f.expr) or Expression.of_column(f.expr) for f in factors))
+    offsets = tuple(p[0] for p in products if len(p) == 1 and _is_offset(p[0]))
+    terms = sorted((p for p in products if not (p and p[0] in offsets)), key=len)
+    if outcome and any(outcome[0] in product for product in terms):
+        raise InputError(f"The response {outcome[0].text!r} is also a predictor. Remove it.")
+    implied = frozenset(available) - named
+    return Formula(outcome[0] if outcome else None, tuple(terms), offsets, implied)
+
+
+@lru_cache(maxsize=8)
+def _tree(text: str) -> Any:
+    if re.search(r"\([^()]*\|[^()]*\)", _QUOTED.sub("", text)) and not re.search(r"\w\(", text):
+        raise InputError(
+            f"{text!r} has a group-level term. Build it with Bambi and pass that model instead."
+        )
+    return _PARSER.get_ast(text, context={"__formulaic_variables_available__": []})
+
+
+def _tokens(tree: Any) -> Iterator[Any]:
+    pending = [tree]
+    while pending:
+        node = pending.pop()
+        if hasattr(node, "args"):
+            pending.extend(reversed(node.args))
+        elif node is not None and node.kind.value != "value":
+            yield node
+
+
+def _count_terms(node: Any, available: int) -> float:
+    """An upper bound on the expansion, found without expanding."""
+    total = 0.0
+    # Long sums nest to the left, so walk them in a loop.
+    while getattr(node, "args", None) and node.operator.symbol in "+-":
+        total += sum(_count_terms(arg, available) for arg in node.args[1:])
+        node = node.args[0]
+    if not hasattr(node, "args"):
+        return total + 1
+    if not node.args:
+        return total + available
+    left, right = (_count_terms(node.args[side], available) for side in (0, -1))
+    if node.operator.symbol in ("**", "^"):
+        power = getattr(node.args[1], "token", "")
+        order = min(int(power), int(left), 20) if power.isdigit() else 1
+        return total + sum(math.comb(int(left), size + 1) for size in range(order))
+    return total + left * right + (left + right if node.operator.symbol == "*" else 0)
+
+
+def _is_offset(expression: Expression) -> bool:
+    return expression.code is not None and expression.code.startswith("offset(")
+
+
+def _expression(text: str, kind: str, table: Table) -> Expression:
+    if kind != "python":
+        table.raw(tidy(text))
+        return Expression.of_column(tidy(text))
+    renamer = _Renamer(table)
+    quoted = _QUOTED.sub(lambda match: renamer.alias(match[1] or match[2]), text)
+    code = ast.unparse(renamer.visit(ast.parse(quoted.strip(), mode="eval")))
+    return Expression(text, tuple(renamer.aliases), code)
+
+
+class _Renamer(ast.NodeTransformer):
+    """Replaces the columns in Python code by safe names, and finds them on the way."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self.aliases: dict[str, str] = {}
+
+    def alias(self, name: str) -> str:
+        self.table.raw(tidy(name))
+        return self.aliases.setdefault(tidy(name), f"_v{len(self.aliases)}")
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        is_module = node.id in _MODULES and node.id not in self.table
+        if is_module or node.id in self.aliases.values():
+            return node
+        return ast.Name(self.alias(node.id))
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        dotted = ast.unparse(node)
+        return ast.Name(self.alias(dotted)) if dotted in self.table else self.generic_visit(node)
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        # A function keeps its name even where a column shares it.
+        function = node.func if isinstance(node.func, ast.Name) else self.visit(node.func)
+        arguments = [self.visit(argument) for argument in node.args]
+        return ast.Call(function, arguments, [self.visit(keyword) for keyword in node.keywords])

@@ -1,0 +1,132 @@
+"""The front door: formulas with a table, or arrays with a response, become one Design."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pymc_bias.core.errors import InputError
+from pymc_bias.core.families import GAUSSIAN, Family
+from pymc_bias.design.design import Design, build_design
+from pymc_bias.design.formula import Expression, Formula, parse
+from pymc_bias.design.table import Table, is_frame, tidy
+
+
+def read_models(
+    models: Sequence[Any],
+    data: Any,
+    *,
+    family: Family = GAUSSIAN,
+    offset: Any = None,
+    trials: Any = None,
+    reserved: Sequence[str] = (),
+    add_intercept: bool = False,
+) -> Design:
+    """Encode formulas and a table, or design matrices and a response.
+
+    Matrices are used as given, a constant column being the intercept, unless `add_intercept`.
+    """
+    if trials is not None and family.name != "binomial":
+        raise InputError("trials= applies only to family='binomial'. Remove one or set the other.")
+    are_formulas = {isinstance(model, str) for model in models}
+    if len(are_formulas) > 1:
+        raise InputError("Give every model as a formula, or every model as a matrix.")
+    matrix_columns: tuple[str, ...] = ()
+    if are_formulas == {True}:
+        table = Table.of(data)
+        extras = [_attach(table, "offset", offset), _attach(table, "trials", trials)]
+        taken = [*reserved, *(extra.text for extra in extras if extra)]
+        formulas = [parse(model, table, taken) for model in models]
+    else:
+        if data is None or (is_frame(data) and np.shape(data)[1:] != (1,)):
+            raise InputError("With a matrix of predictors, give the response as a 1-D array.")
+        table, names = _merge([Table.of_matrix(model) for model in models])
+        matrix_columns = tuple(names[0])
+        extras = [_attach(table, "offset", offset), _attach(table, "trials", trials)]
+        taken = [*reserved, *(extra.text for extra in extras if extra)]
+        response = _attach(table, "y", data)
+        formulas = [
+            _matrix_formula(table, response, [n for n in own if n not in taken], add_intercept)
+            for own in names
+        ]
+        if add_intercept and is_frame(models[0]):
+            formulas = [replace(formulas[0], implied=frozenset(names[0]))]
+    if extras[0]:
+        formulas = [replace(f, offsets=(*f.offsets, extras[0])) for f in formulas]
+    design = build_design(formulas, table, family, extras[1])
+    return replace(design, encoder=replace(design.encoder, matrix_columns=matrix_columns))
+
+
+def read_row_labels(option: str, values: Any, data: Any, design: Design) -> np.ndarray:
+    """Codes 0, 1, … for the used rows, from a column's name or from one label for each row."""
+    if isinstance(values, str):
+        values = Table.of(data).raw(tidy(values))
+    total = len(design.positions) + design.left_out.rows
+    if np.shape(values) != (total,):
+        raise InputError(f"{option}= needs a column's name, or one label for each of {total} rows.")
+    labels = pd.Series(np.asarray(values, dtype=object)[design.positions])
+    if labels.isna().any():
+        raise InputError(f"{option}= is missing in {labels.isna().sum()} row(s). Fill or drop them.")
+    return pd.factorize(labels.map(tidy), sort=True)[0]
+
+
+def read_matrix(option: str, matrix: Any) -> np.ndarray:
+    """Complete, finite numbers as columns × rows."""
+    table = Table.of_matrix(matrix)
+    columns = [table.column(name) for name in table.names]
+    for name, column in zip(table.names, columns, strict=True):
+        if not isinstance(column, np.ndarray) or not np.isfinite(column).all():
+            raise InputError(f"Column {name!r} of {option} must hold finite numbers in every row.")
+    return np.array(columns).reshape(len(columns), len(table))
+
+
+def _attach(table: Table, name: str, values: Any) -> Expression | None:
+    if values is None:
+        return None
+    if isinstance(values, str):
+        return Expression.of_column(tidy(values))
+    while name in table:
+        name += "_"
+    table.add(name, values)
+    return Expression.of_column(name)
+
+
+def _merge(tables: Sequence[Table]) -> tuple[Table, list[list[str]]]:
+    """One table for all matrices. Columns with the same name and values are stored once."""
+    merged = tables[0]
+    names = [merged.names]
+    for number, table in enumerate(tables[1:], start=2):
+        if len(table) != len(merged):
+            raise InputError(
+                f"The matrices have {len(merged)} and {len(table)} rows. Give them the same rows."
+            )
+        names.append([])
+        for name in table.names:
+            values = table.raw(name)
+            if name in merged and not _are_same(merged.raw(name), values):
+                name = f"{name} (model {number})"
+            if name not in merged:
+                merged.add(name, values)
+            names[-1].append(name)
+    return merged, names
+
+
+def _are_same(first: Any, second: Any) -> bool:
+    return pd.Series(first, copy=False).equals(pd.Series(second, copy=False))
+
+
+def _matrix_formula(
+    table: Table, response: Expression | None, names: list[str], add_intercept: bool
+) -> Formula:
+    predictors = [name for name in names if not _is_intercept(table, name)]
+    intercept = [()] if add_intercept or len(predictors) < len(names) else []
+    return Formula(response, (*intercept, *((Expression.of_column(n),) for n in predictors)))
+
+
+def _is_intercept(table: Table, name: str) -> bool:
+    column = table.column(name)
+    if not isinstance(column, np.ndarray) or not len(column) or column[0] != column[-1]:
+        return False
+    return bool(column[0] and (column == column[0]).all())

@@ -1,0 +1,67 @@
+"""Check a response against its family, and code two labels as 0 and 1."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pymc_bias.core.errors import InputError, listing
+from pymc_bias.core.families import Family
+from pymc_bias.design.factors import Factor
+
+_AFFIRMATIVE = {"yes", "y", "true", "t", "1", "present", "positive", "success"}
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """The left-hand side.
+
+    Attributes:
+        success: The label that counts as 1, when the response has two.
+    """
+
+    factor: Factor
+    family: Family
+    success: str | None = None
+
+    @classmethod
+    def learn(cls, factor: Factor, values: np.ndarray, family: Family) -> "Response":
+        name = factor.expression.text
+        if factor.levels and not (family.name == "binomial" and len(factor.levels) <= 2):
+            remedy = "family='bernoulli'" if len(factor.levels) == 2 else "numbers or two labels"
+            raise InputError(
+                f"The response {name!r} holds labels ({listing(factor.levels)}). Use {remedy}."
+            )
+        if not factor.levels and len(values) > 1:
+            raise InputError(f"The response {name!r} must be a single column.")
+        # Chosen from the labels alone, so that the dtype's own order cannot flip the model.
+        ranked = sorted(factor.levels, key=lambda level: (level.lower() in _AFFIRMATIVE, level))
+        return cls(factor, family, ranked[-1] if ranked else None)
+
+    @property
+    def name(self) -> str:
+        return self.factor.expression.text
+
+    def encode(self, values: np.ndarray, trials: np.ndarray) -> np.ndarray:
+        is_labelled = self.success is not None
+        y = values == self.factor.levels.index(self.success) if is_labelled else values[0]
+        y = y.astype(float)
+        if self.family.is_gaussian:
+            return y
+        bad = (y < 0) | (y % 1 != 0)
+        expected = "counts (0, 1, 2, …). For rates, model the count and give an offset"
+        if self.family.name == "binomial":
+            bad |= y > trials
+            expected = (
+                "0 and 1, booleans or two labels (write C(y) for other codes); or counts of "
+                "successes no larger than trials="
+            )
+        if bad.any():
+            raise InputError(f"The response {self.name!r} holds {y[bad][0]:g}; give {expected}.")
+        return y
+
+    def check_varies(self, y: np.ndarray, offset: np.ndarray, trials: np.ndarray) -> None:
+        if np.ptp(y / np.maximum(trials, 1)) == 0 and np.ptp(offset) == 0:
+            raise InputError(
+                f"The response {self.name!r} has one value in every row, so there is nothing to "
+                f"explain. Check the column and any filter on the rows."
+            )

@@ -1,0 +1,112 @@
+"""Decide which rows to use, and refuse columns that are unlikely to be predictors."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from pymc_bias.core.errors import InputError, listing
+from pymc_bias.design.factors import Factor
+from pymc_bias.design.table import Table, is_missing
+
+MAX_IMPLIED_LEVELS = 100
+_IDENTIFIER = re.compile(
+    r"(?i:^(id|idx|index|row|rownames?|row[ _.]?n\w*|obs|case|subject|unnamed.*)$|[ _.]id$|^id[ _.])"
+    r"|[a-z](Id|ID)$"
+)
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """Rows that no model used.
+
+    Attributes:
+        rows: How many.
+        missing: For each column with gaps, the number of them.
+    """
+
+    rows: int
+    missing: dict[str, int]
+
+
+def complete_rows(table: Table, used: Mapping[str, bool]) -> tuple[np.ndarray, LeftOut]:
+    """Positions of the rows that have every `used` column (name -> is declared a factor)."""
+    gaps = {name: is_missing(table.column(name, as_labels=flag)) for name, flag in used.items()}
+    partial = {name: gap for name, gap in gaps.items() if gap.any()}
+    counts = {name: int(gap.sum()) for name, gap in partial.items()}
+    gaps_in_row = sum(partial.values(), np.zeros(len(table), dtype=int))
+    rows = np.flatnonzero(gaps_in_row == 0)
+    # Wholly empty rows are padding, not lost data.
+    occupied = int((gaps_in_row < len(gaps)).sum())
+    if len(rows) < occupied / 2:
+        worst = sorted(counts, key=lambda name: -counts[name])[:5]
+        shown = ", ".join(f"{name!r} ({counts[name]:,})" for name in worst)
+        raise InputError(
+            f"Only {len(rows):,} of {len(table):,} rows are complete. Most values are missing in "
+            f"{shown}. Drop or impute those columns, or pass data.dropna() to accept the loss."
+        )
+    if len(rows) < 3:
+        raise InputError(f"The data has {len(rows)} complete row(s); at least 3 are needed.")
+    _refuse_totals_row(table, list(used), rows)
+    return rows, LeftOut(len(table) - len(rows), counts)
+
+
+def require_complete(table: Table, used: Mapping[str, bool]) -> None:
+    """New rows are never dropped: each one must get its prediction."""
+    for name, flag in used.items():
+        if (gap := is_missing(table.column(name, as_labels=flag))).any():
+            raise InputError(
+                f"Column {name!r} is missing in {gap.sum():,} new row(s), first in row "
+                f"{table.row_name(int(gap.argmax()))}. Drop or impute those rows."
+            )
+
+
+def is_padding(table: Table, name: str) -> bool:
+    """An empty column with no name, as a trailing separator leaves in a file."""
+    return bool(re.fullmatch(r"(Unnamed: \d+)?", name)) and is_missing(table.column(name)).all()
+
+
+def refuse_identifier(factor: Factor, values: np.ndarray, *, implied: bool) -> None:
+    name, levels, n = factor.expression.text, len(factor.levels), values.shape[-1]
+    if levels == n or levels > max(n / 2, 10):
+        raise InputError(
+            f"{name!r} has {levels:,} levels in {n:,} rows ({listing(factor.levels, at_most=2)}), "
+            f"so it looks like an identifier. Drop it, or merge its levels."
+        )
+    if implied and levels > MAX_IMPLIED_LEVELS:
+        raise InputError(
+            f"Column {name!r} has {levels:,} levels and may be an identifier. Drop it, pass it "
+            f"as groups=, or name it in the formula to use it as a factor."
+        )
+    if implied and not levels and _numbers_rows(name, values[0]):
+        raise InputError(
+            f"Column {name!r} looks like an identifier or a row number. Drop it, or name it in "
+            f"the formula if it is a predictor."
+        )
+
+
+def _numbers_rows(name: str, values: np.ndarray) -> bool:
+    if values[0] % 1 or values[-1] % 1:
+        return False
+    has_id_name = bool(_IDENTIFIER.search(name))
+    counts_rows = len(values) >= 30 and values.min() in (0, 1) and np.ptp(values) == len(values) - 1
+    if not (has_id_name or counts_rows) or (values % 1).any():
+        return False
+    distinct = len(np.unique(values))
+    return distinct == len(values) or (has_id_name and distinct > 10)
+
+
+def _refuse_totals_row(table: Table, names: list[str], rows: np.ndarray) -> None:
+    matches = 0
+    for name in names:
+        column = table.column(name)
+        if isinstance(column, np.ndarray):
+            above, last = column[: rows[-1]], column[rows[-1]]
+            if not np.isfinite(last) or abs(np.nansum(above) - last) > 1e-4 * abs(last):
+                return
+            matches += np.count_nonzero(above) > 4 and abs(last) > np.nanmax(np.abs(above))
+    if matches > 1:
+        raise InputError(
+            f"Row {table.row_name(rows[-1])} holds the totals of the rows above it. Drop it."
+        )
