@@ -1,0 +1,1 @@
+"""Layer 3: array mathematics, free of PyMC, ArviZ and pandas."""

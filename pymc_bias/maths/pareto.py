@@ -1,0 +1,56 @@
+"""Generalised Pareto fits and Pareto-smoothed importance weights, for all rows at once.
+
+ArviZ loops over the rows, which is too slow for ranking thousands of candidates.
+"""
+
+import numpy as np
+from scipy import special
+
+HIGH_PARETO_K = 0.7
+
+
+def fit_pareto(excess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Shape and scale for each row of ascending exceedances (Zhang and Stephens 2009)."""
+    size = excess.shape[1]
+    points = 30 + int(np.sqrt(size))
+    largest = np.maximum(excess[:, -1:], 1e-300)
+    excess = excess / largest
+    quartile = np.maximum(excess[:, max(int(size / 4 + 0.5) - 1, 0), None], 1e-12)
+    grid = 1 + (1 - np.sqrt(points / (np.arange(points) + 0.5))) / (3 * quartile)
+    shapes = np.stack([np.log1p(-rate[:, None] * excess).mean(axis=1) for rate in grid.T], axis=1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        profile = size * (np.log(-grid / shapes) - shapes - 1)
+        rate = np.sum(special.softmax(profile, axis=1) * grid, axis=1)
+        shape = np.log1p(-rate[:, None] * excess).mean(axis=1)
+        return shape, -shape / rate * largest[:, 0]
+
+
+def smooth_weights(log_ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Normalised weights and Pareto k for each row of rows × draws (Vehtari et al. 2024)."""
+    draws = log_ratios.shape[1]
+    size = int(np.ceil(min(draws / 5, 3 * np.sqrt(draws))))
+    weights = np.exp(log_ratios - log_ratios.max(axis=1, keepdims=True))
+    top = np.argpartition(weights, -size - 1, axis=1)[:, -size - 1 :]
+    top = np.take_along_axis(top, np.take_along_axis(weights, top, 1).argsort(axis=1), axis=1)
+    tail = np.take_along_axis(weights, top, axis=1)
+    shape, scale = fit_pareto(tail[:, 1:] - tail[:, :1])
+    shape = (size * shape + 5) / (size + 10)  # the method's weak prior towards 0.5
+    log_survival = np.log1p(-(np.arange(size) + 0.5) / size)
+    with np.errstate(over="ignore"):
+        quantiles = -log_survival * special.exprel(-shape[:, None] * log_survival)
+    smoothed = np.minimum(tail[:, :1] + scale[:, None] * quantiles, 1)
+    is_fitted = np.isfinite(shape)  # a flat tail needs no smoothing
+    np.put_along_axis(weights, top[:, 1:], np.where(is_fitted[:, None], smoothed, tail[:, 1:]), 1)
+    return weights / weights.sum(axis=1, keepdims=True), np.where(is_fitted, shape, 0)
+
+
+def weighted_log_mean(logs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """log Σ w exp(logs), over the last axis."""
+    top = logs.max(axis=-1, keepdims=True)
+    return top[..., 0] + np.log(np.maximum(np.vecdot(weights, np.exp(logs - top)), 1e-300))
+
+
+def psis_loo(log_likelihood: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pointwise elpd and Pareto k, from rows × draws."""
+    weights, pareto_k = smooth_weights(-log_likelihood)
+    return weighted_log_mean(log_likelihood, weights), pareto_k

@@ -1,0 +1,60 @@
+"""One rule for when a column counts as constant, or as a combination of others."""
+
+import numpy as np
+
+_EPSILON = np.finfo(float).eps
+
+
+def centre_and_scale(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Mean and standard deviation of each column (row of `X`); 0 if it varies by rounding alone."""
+    centre, scale = X.mean(axis=1), np.empty(len(X))
+    block = max(200_000 // X.shape[1], 1)
+    for start in range(0, len(X), block):
+        centred = X[start : start + block] - centre[start : start + block, None]
+        scale[start : start + block] = np.sqrt(np.vecdot(centred, centred) / X.shape[1])
+    return centre, np.where(scale > 16 * _EPSILON * np.abs(centre), scale, 0)
+
+
+def reciprocal(scale: np.ndarray) -> np.ndarray:
+    """1/scale, and 0 for a constant column."""
+    return np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
+
+
+def rank_tolerance(centre: np.ndarray, scale: np.ndarray) -> float:
+    """The share of a column's length that may be rounding; a large mean leaves fewer digits."""
+    worst = np.max(np.abs(centre) * reciprocal(scale), initial=0)
+    return float(np.clip(20 * _EPSILON * worst, 1e-9, 1e-3))
+
+
+def smallest_rss(y: np.ndarray) -> float:
+    """A residual sum of squares at or below this is rounding: the fit is exact."""
+    return float(1e-11 * np.linalg.norm(y - y.mean()) + 1e-15 * np.linalg.norm(y)) ** 2
+
+
+def independent_basis(
+    vectors: np.ndarray, floors: np.ndarray, against: np.ndarray | None = None
+) -> tuple[np.ndarray, list[int]]:
+    """Orthonormal rows for the span, from the earliest vectors that add more than their floor."""
+    known = 0 if against is None else len(against)
+    basis = np.empty((min(known + len(vectors), vectors.shape[1]), vectors.shape[1]))
+    if against is not None:
+        basis[:known] = against
+    kept: list[int] = []
+    for position, vector in enumerate(vectors):
+        size = known + len(kept)
+        for _ in range(2):  # the second pass removes what rounding left
+            vector = vector - (basis[:size] @ vector) @ basis[:size]
+        if (length := np.linalg.norm(vector)) > floors[position] and size < len(basis):
+            basis[size] = vector / length
+            kept.append(position)
+    return basis[known : known + len(kept)], kept
+
+
+def span_of(columns: np.ndarray) -> np.ndarray:
+    """Orthonormal rows for the span of `columns`, accurate also beside a huge mean."""
+    centre, scale = centre_and_scale(columns)
+    order = np.argsort(scale > 0, kind="stable")
+    has_constant = ((scale == 0) & (centre != 0)).any()
+    shifted = columns - np.where(scale > 0, centre, 0)[:, None] if has_constant else columns
+    floors = rank_tolerance(centre, scale) * np.linalg.norm(shifted, axis=1)
+    return independent_basis(shifted[order], floors[order])[0]

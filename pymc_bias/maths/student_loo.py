@@ -1,0 +1,22 @@
+"""Exact leave-one-out densities of a conjugate Gaussian regression."""
+
+import math
+
+import numpy as np
+from scipy import special
+
+SMALLEST_SLACK = 1e-12
+"""Below this, 1 − h − e²/RSS is rounding: the row cannot be predicted from the others."""
+
+
+def log_constant(dof: int) -> float:
+    """`dof` counts the rows less the coefficients that have a flat prior."""
+    return math.log(special.poch((dof - 1) / 2, 0.5)) - 0.5 * math.log(math.pi)
+
+
+def student_loo(
+    residual: np.ndarray, slack: np.ndarray, rss: float | np.ndarray, dof: int
+) -> np.ndarray:
+    """Pointwise log densities from the residuals e and `slack` = 1 − h."""
+    kept_share = np.log1p(-(residual**2) / (slack * rss))
+    return log_constant(dof) + 0.5 * np.log(slack / rss) + (dof - 2) / 2 * kept_share
