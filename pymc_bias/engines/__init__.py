@@ -1,0 +1,1 @@
+"""Layer 5: ways to score and fit regressions, behind one protocol."""

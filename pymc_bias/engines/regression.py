@@ -1,0 +1,86 @@
+"""What the engines for our own regressions share."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from pymc_bias.core.families import Family
+from pymc_bias.core.regression import Regression
+from pymc_bias.engines.protocol import Fit, Scores, Terms
+from pymc_bias.maths.rank import independent_basis
+from pymc_bias.maths.standardise import Standardiser
+
+CONSTANT = "constant"
+DEPENDENT = "a combination of terms in the model"
+
+
+class RegressionEngine:
+    def __init__(self, data: Regression, family: Family) -> None:
+        self.data, self.family, self.layout = data, family, data.layout
+        self.standardiser = Standardiser(data)
+        self.floor = self.standardiser.tolerance**2 * data.n
+
+    @cached_property
+    def Z(self) -> np.ndarray:
+        return self.standardiser.apply(self.data.X, range(len(self.layout.terms)))
+
+    def unusable(self, candidates: Sequence[int]) -> dict[int, str]:
+        starts, terms = self.layout.starts, self.layout.terms
+        varies = np.maximum.reduceat(self.standardiser.factor, starts[:-1]) > 0
+        reasons = {term: CONSTANT for term in candidates if not varies[term]}
+        parents = {parent for term in terms for parent in term.parents}
+        single = [t for t in candidates if varies[t] and len(terms[t].columns) == 1]
+        # Copies of a column, whatever their sign and scale, have the same random projection.
+        probe = np.random.default_rng(0).standard_normal(self.data.n)
+        marks = np.abs(self.Z @ probe)[starts[single]]
+        order = np.argsort(marks)
+        breaks = np.diff(marks[order]) > np.sqrt(self.floor)
+        for group in [] if breaks.all() else np.split(order, np.flatnonzero(breaks) + 1):
+            first, *rest = sorted(single[place] for place in group)
+            for term in set(rest) - parents:
+                pair = self.Z[starts[first]], self.Z[starts[term]]
+                if np.sum((pair[0] - np.sign(pair[0] @ pair[1]) * pair[1]) ** 2) <= self.floor:
+                    reasons[term] = f"a copy of {terms[first].name!r}"
+        return reasons
+
+    def log_predictive(self, terms: Terms, fits: Sequence[Fit], held_out: Regression) -> np.ndarray:
+        Z = self.standardiser.apply(held_out.X, terms)
+        ends = np.cumsum([0, *(len(self.layout.spans[term]) for term in terms)])[-len(fits) :]
+        pairs = zip(fits, ends, strict=True)
+        return np.array([fit.posterior.log_predictive(Z[:end], held_out) for fit, end in pairs])
+
+    def score(self, current: Terms, candidates: np.ndarray) -> Scores:
+        """Set aside the candidates that add no dimension, and `score_independent` the others."""
+        remainders = self.remainders(current)
+        lengths = np.maximum.reduceat(np.vecdot(remainders, remainders), self.layout.starts[:-1])
+        is_new = lengths[candidates] > self.floor
+        set_aside = dict.fromkeys(candidates[~is_new].tolist(), DEPENDENT)
+        values = np.full(len(candidates), np.nan)
+        if not is_new.any():
+            return Scores(values, set_aside)
+        scores = self.score_independent(current, candidates[is_new], remainders)
+        values[is_new] = scores.values
+        diagnostics = None
+        if scores.diagnostics is not None:
+            diagnostics = np.full((len(candidates), 3), np.nan)
+            diagnostics[is_new] = scores.diagnostics
+        return Scores(values, set_aside, scores.failures, diagnostics)
+
+    def score_independent(
+        self, current: Terms, candidates: np.ndarray, remainders: np.ndarray
+    ) -> Scores:
+        raise NotImplementedError
+
+    def basis(self, columns: np.ndarray) -> np.ndarray:
+        return independent_basis(columns, np.full(len(columns), np.sqrt(self.floor)))[0]
+
+    def remainders(self, terms: Terms) -> np.ndarray:
+        """Every column less its projection on these terms."""
+        basis = self.basis(self.Z[self.layout.columns(terms)])
+        return self.Z - self.Z @ basis.T @ basis
+
+    def normal_scales(self, terms: Terms, scale: float) -> np.ndarray:
+        """A GLM's prior standard deviation for each column."""
+        is_intercept = self.layout.is_intercept[self.layout.columns(terms)]
+        return np.where(is_intercept, self.family.intercept_scale, scale)
