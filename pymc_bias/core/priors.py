@@ -76,6 +76,11 @@ class Horseshoe:
         check_between("slab_scale", self.slab_scale)
         check_between("slab_df", self.slab_df)
 
+    @property
+    def slab_shapes(self) -> tuple[float, float]:
+        """Shape and rate of the inverse-gamma prior on the slab's variance c²."""
+        return self.slab_df / 2, self.slab_df / 2 * self.slab_scale**2
+
     def global_scale(self, n_obs: float) -> float:
         """Scale of the half-Cauchy prior on the global shrinkage τ."""
         return self.relevant_share / (1 - self.relevant_share) / n_obs**0.5

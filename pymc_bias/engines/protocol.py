@@ -1,6 +1,7 @@
 """What the search loop asks of an engine. Terms are positions in the regression's layout."""
 
-from collections.abc import Sequence
+import zlib
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -29,6 +30,7 @@ class Fit:
         pointwise: Leave-one-out log predictive densities.
         method: How they were computed, in words for the user.
         prior: The prior as used, with any default filled in.
+        reference: For a projection, the reference model's own pointwise values.
     """
 
     pointwise: np.ndarray
@@ -37,6 +39,7 @@ class Fit:
     prior: Prior | None = None
     pareto_k: np.ndarray | None = None
     diagnostics: Diagnostics | None = None
+    reference: np.ndarray | None = None
 
     @cached_property
     def elpd(self) -> float:
@@ -57,6 +60,24 @@ class Scores:
     set_aside: dict[int, str] = field(default_factory=dict)
     failures: dict[int, str] = field(default_factory=dict)
     diagnostics: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Context:
+    """How an engine is being run.
+
+    Attributes:
+        map: Like the built-in; it may spread the calls over workers.
+        is_fold: Only the choices and held-out predictions will be read, not the LOO values.
+    """
+
+    seed: int
+    map: Callable[..., Iterable[Any]] = map
+    is_fold: bool = False
+
+    def seed_for(self, names: Iterable[str]) -> int:
+        """The same for one model, whichever worker fits it and whenever."""
+        return zlib.crc32(repr((self.seed, *names)).encode())
 
 
 class FitError(RuntimeError):

@@ -7,6 +7,7 @@ from scipy import special
 
 from pymc_bias.core.families import Family
 from pymc_bias.core.regression import Regression
+from pymc_bias.maths.scales import ScaleDraws
 from pymc_bias.maths.student_loo import log_constant
 
 Prediction = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -28,12 +29,14 @@ class Draws:
     family: Family
     beta: np.ndarray
     sigma: np.ndarray | None = None
+    scales: ScaleDraws | None = None
 
     def draw(self, count: int, rng: np.random.Generator) -> "Draws":
         """Evenly spaced draws, in order; never more than there are."""
         chosen = np.linspace(0, len(self.beta), min(count, len(self.beta)), endpoint=False)
         rows = chosen.astype(int)
-        return Draws(self.family, self.beta[rows], None if self.sigma is None else self.sigma[rows])
+        sigma = None if self.sigma is None else self.sigma[rows]
+        return Draws(self.family, self.beta[rows], sigma, self.scales and self.scales.take(rows))
 
     def summarise(self, to_raw: np.ndarray, probs: np.ndarray) -> Prediction:
         raw = self.beta @ to_raw

@@ -1,6 +1,7 @@
 """One rule for when a column counts as constant, or as a combination of others."""
 
 import numpy as np
+from scipy import linalg
 
 _EPSILON = np.finfo(float).eps
 
@@ -58,3 +59,12 @@ def span_of(columns: np.ndarray) -> np.ndarray:
     shifted = columns - np.where(scale > 0, centre, 0)[:, None] if has_constant else columns
     floors = rank_tolerance(centre, scale) * np.linalg.norm(shifted, axis=1)
     return independent_basis(shifted[order], floors[order])[0]
+
+
+def inverse_root(gram: np.ndarray, precision: np.ndarray) -> np.ndarray:
+    """The lower triangle R for which RᵀR is the inverse of gram + diag(precision)."""
+    if not len(gram):
+        return gram
+    # Rounding can leave the products of dependent columns just short of positive definite.
+    lower = linalg.lapack.dpotrf(gram + np.diag(precision + 1e-13 * gram.diagonal()), lower=True)[0]
+    return np.ascontiguousarray(linalg.lapack.dtrtri(lower, lower=True)[0])

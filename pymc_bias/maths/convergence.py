@@ -1,0 +1,14 @@
+"""R-hat on plain arrays, for the thousands of fits where ArviZ's overhead would dominate."""
+
+import numpy as np
+
+HIGH_R_HAT = 1.05
+
+
+def largest_r_hat(draws: np.ndarray) -> float:
+    """The largest split R-hat in chains × draws × parameters."""
+    half = draws.shape[1] // 2
+    halves = np.concatenate([draws[:, :half], draws[:, -half:]])
+    within, between = halves.var(axis=1, ddof=1).mean(axis=0), halves.mean(axis=1).var(axis=0, ddof=1)
+    ratio = between / np.maximum(within, 1e-300)
+    return float(np.sqrt((half - 1) / half + ratio.max(initial=1 / half)))
