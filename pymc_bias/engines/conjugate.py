@@ -106,10 +106,7 @@ class ConjugateEngine(RegressionEngine):
         self._fit_rss = float(self._residual @ self._residual)
         self._prior_rss = float(self._weights @ self._residual_tail**2)
         if self._fit_rss <= self._smallest_rss and self._size < self.data.n:
-            raise InputError(
-                f"The response is an exact function of {listing(self.layout.names(self._terms))}, "
-                f"so σ is 0. Remove any predictor that is computed from the response."
-            )
+            raise exact_fit_error(self.layout.names(self._terms))
 
     def _double_capacity(self) -> None:
         more = (0, len(self._model))
@@ -133,3 +130,10 @@ class ConjugateEngine(RegressionEngine):
         self._terms: Terms = ()
         self._size, self._dof = 0, self.data.n
         self._fit_rss, self._prior_rss = float(self._y @ self._y), 0.0
+
+
+def exact_fit_error(names: tuple[str, ...]) -> InputError:
+    return InputError(
+        f"The response is an exact function of {listing(names) or 'the offset'}, so σ is 0. Remove "
+        f"any predictor that is computed from the response."
+    )

@@ -1,6 +1,6 @@
 """What the engines for our own regressions share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -67,6 +67,9 @@ class RegressionEngine:
             diagnostics[is_new] = scores.diagnostics
         return Scores(values, set_aside, scores.failures, diagnostics)
 
+    def accept(self, terms: Terms) -> Fit:
+        raise NotImplementedError
+
     def score_independent(
         self, current: Terms, candidates: np.ndarray, remainders: np.ndarray
     ) -> Scores:
@@ -80,7 +83,22 @@ class RegressionEngine:
         basis = self.basis(self.Z[self.layout.columns(terms)])
         return self.Z - self.Z @ basis.T @ basis
 
-    def normal_scales(self, terms: Terms, scale: float) -> np.ndarray:
-        """A GLM's prior standard deviation for each column."""
+    def precision(self, terms: Terms, slopes: float | np.ndarray) -> np.ndarray:
+        """Each column's prior precision, given that of the slopes."""
         is_intercept = self.layout.is_intercept[self.layout.columns(terms)]
-        return np.where(is_intercept, self.family.intercept_scale, scale)
+        precision = np.empty(len(is_intercept))
+        precision[is_intercept] = 0 if self.family.is_gaussian else self.family.intercept_scale**-2
+        precision[~is_intercept] = slopes
+        return precision
+
+    def by_width(self, candidates: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Places in `candidates` that have equally many columns, and those columns."""
+        widths = np.diff(self.layout.starts)[candidates]
+        for width in np.unique(widths):
+            places = np.flatnonzero(widths == width)
+            yield places, self.layout.starts[candidates[places], None] + np.arange(width)
+
+    def after(self, current: Terms, columns: np.ndarray) -> np.ndarray:
+        """Each row of `columns`, led by the current model's."""
+        shared = np.array(self.layout.columns(current), dtype=int)
+        return np.hstack([np.tile(shared, (len(columns), 1)), columns])

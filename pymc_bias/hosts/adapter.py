@@ -1,10 +1,11 @@
 """Every difference between ArviZ 0.23 and ArviZ 1.x. ArviZ loads only when a call needs it."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -106,10 +107,12 @@ def attach(result: Any, name: str, value: object) -> None:
     object.__setattr__(result, name, value)
 
 
-def psis_loo(fit: Any, var_name: str | None = None) -> Any:
+def quiet_loo(fit: Any, var_name: str | None = None) -> Elpd:
+    """`az.loo` without its warning on Pareto k, which our results report model by model."""
     import arviz as az
 
-    return az.loo(fit, pointwise=True, var_name=var_name)
+    with warnings.catch_warnings(action="ignore"):
+        return cast(Elpd, read_elpd(az.loo(fit, pointwise=True, var_name=var_name)))
 
 
 def effective_sizes(series: np.ndarray) -> np.ndarray:

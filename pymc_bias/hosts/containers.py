@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from pymc_bias.core.limits import MAX_DRAW_VALUES, check_draw_matrix
-from pymc_bias.hosts.adapter import make_container
+from pymc_bias.hosts.adapter import Elpd, make_container, quiet_loo
 from pymc_bias.maths.posteriors import row_blocks
 
 OBSERVED = "y"
@@ -32,7 +32,7 @@ def draws_container(
             name: ((*sample, *dims), values.reshape(chains, total // chains, *values.shape[1:]))
             for name, (dims, values) in arrays.items()
         }
-        used = {dim: coords[dim] for dims, _ in arrays.values() for dim in dims}
+        used = {dim: coords[dim] for dims, _ in arrays.values() for dim in dims if dim in coords}
         return xr.Dataset(data, sample | used, {"inference_library": "pymc_bias"})
 
     groups = {
@@ -48,3 +48,13 @@ def draws_container(
             values[:, rows] = log_likelihood(rows)
         groups["log_likelihood"] = dataset({OBSERVED: (("obs",), values)})
     return make_container(groups)
+
+
+def arviz_loo(log_likelihood: np.ndarray, parameters: np.ndarray, chains: int) -> Elpd:
+    """`az.loo` on draws × rows; ArviZ takes the relative efficiency from `parameters`."""
+    n = log_likelihood.shape[1]
+    variables = {"parameters": (("parameter",), parameters)}
+    fit = draws_container(
+        variables, {"obs": range(n)}, chains, np.zeros(n), lambda r: log_likelihood[:, r], True
+    )
+    return quiet_loo(fit)

@@ -1,0 +1,64 @@
+"""Pick the engine for a family, a prior and a way of inference."""
+
+from dataclasses import dataclass
+
+from pymc_bias.core.errors import InputError
+from pymc_bias.core.families import Family
+from pymc_bias.core.priors import Flat, Normal, Prior
+from pymc_bias.core.regression import Regression
+from pymc_bias.core.sampling import MCMC
+from pymc_bias.engines.protocol import Context, Engine, Fit, Terms
+
+_MOST_ROWS_TO_RESCORE = 20_000
+
+
+@dataclass(frozen=True)
+class Specification:
+    """Makes an engine for any rows. Engines are imported here because they load Numba.
+
+    Attributes:
+        mcmc: None uses MCMC only where nothing faster is accurate.
+    """
+
+    family: Family
+    prior: Prior
+    mcmc: MCMC | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.prior, Flat) and not self.family.is_gaussian:
+            raise InputError(
+                "prior='flat' is for Gaussian regression; in other families its posterior may "
+                "not exist. Use a wide one such as pb.Normal(10)."
+            )
+
+    @property
+    def is_fast(self) -> bool:
+        return self.mcmc is None and isinstance(self.prior, Flat | Normal)
+
+    def __call__(self, data: Regression, context: Context) -> Engine:
+        family, prior = self.family, self.prior
+        if self.mcmc:
+            return self._sampler(data, context)
+
+        def sample(terms: Terms) -> Fit:
+            return self._sampler(data, context).accept(terms)
+
+        if isinstance(prior, Flat) or (isinstance(prior, Normal) and family.is_gaussian):
+            from pymc_bias.engines.conjugate import ConjugateEngine
+
+            return ConjugateEngine(data, prior)
+        if isinstance(prior, Normal):
+            from pymc_bias.engines.glm import GlmEngine
+
+            can_sample = not context.is_fold and data.n <= _MOST_ROWS_TO_RESCORE
+            return GlmEngine(data, family, prior, sample if can_sample else None)
+        from pymc_bias.engines.shrinkage import GaussianShrinkageEngine, GlmShrinkageEngine
+
+        if family.is_gaussian:
+            return GaussianShrinkageEngine(data, prior, context)
+        return GlmShrinkageEngine(data, family, prior, context, sample)
+
+    def _sampler(self, data: Regression, context: Context) -> Engine:
+        from pymc_bias.engines.mcmc import McmcEngine
+
+        return McmcEngine(data, self.family, self.prior, self.mcmc or MCMC(), context)
