@@ -47,6 +47,14 @@ class Family:
         """The mean of one trial, from the linear predictor."""
         return _INVERSE_LINKS[self.link](eta)
 
+    def linear_predictor(self, mean: np.ndarray) -> np.ndarray:
+        """The inverse of `mean`, kept finite where a probability has rounded to 0 or 1."""
+        if self.is_gaussian:
+            return mean
+        if self.name == "poisson":
+            return np.log(np.maximum(mean, 1e-300))
+        return (special.logit if self.link == "logit" else special.ndtri)(mean.clip(1e-300, 1 - 1e-16))
+
     def log_likelihood(
         self, y: np.ndarray, eta: np.ndarray, trials: np.ndarray, sigma: np.ndarray | None = None
     ) -> np.ndarray:

@@ -11,7 +11,8 @@ from pymc_bias.core.errors import InputError
 from pymc_bias.core.families import GAUSSIAN, Family
 from pymc_bias.design.design import Design, build_design
 from pymc_bias.design.formula import Expression, Formula, parse
-from pymc_bias.design.table import Table, is_frame, tidy
+from pymc_bias.design.screening import LeftOut
+from pymc_bias.design.table import Table, as_labels, is_frame, is_missing, tidy
 
 
 def read_models(
@@ -59,17 +60,19 @@ def read_models(
     return replace(design, encoder=replace(design.encoder, matrix_columns=matrix_columns))
 
 
-def read_row_labels(option: str, values: Any, data: Any, design: Design) -> np.ndarray:
+def read_row_labels(
+    option: str, values: Any, data: Any, positions: np.ndarray, left_out: LeftOut
+) -> np.ndarray:
     """Codes 0, 1, … for the used rows, from a column's name or from one label for each row."""
     if isinstance(values, str):
         values = Table.of(data).raw(tidy(values))
-    total = len(design.positions) + design.left_out.rows
+    total = len(positions) + left_out.rows
     if np.shape(values) != (total,):
         raise InputError(f"{option}= needs a column's name, or one label for each of {total} rows.")
-    labels = pd.Series(np.asarray(values, dtype=object)[design.positions])
-    if labels.isna().any():
-        raise InputError(f"{option}= is missing in {labels.isna().sum()} row(s). Fill or drop them.")
-    return pd.factorize(labels.map(tidy), sort=True)[0]
+    labels = as_labels(np.asarray(values, dtype=object)[positions])
+    if missing := is_missing(labels).sum():
+        raise InputError(f"{option}= is missing in {missing} row(s). Fill or drop them.")
+    return labels.codes.astype(int)
 
 
 def read_matrix(option: str, matrix: Any) -> np.ndarray:

@@ -74,10 +74,12 @@ def read_elpd(result: Any) -> Elpd | None:
     )
 
 
-def make_loo(pointwise: xr.DataArray, p: float, pareto_k: np.ndarray | None, draws: int) -> Any:
+def make_loo(
+    values: np.ndarray, labels: np.ndarray, p: float, pareto_k: np.ndarray | None, draws: int
+) -> Any:
     """A result like that of `az.loo`. Without importance sampling, every Pareto k is 0."""
-    values = pointwise.values.ravel()
-    shapes = np.zeros(pointwise.shape) if pareto_k is None else pareto_k.reshape(pointwise.shape)
+    pointwise = xr.DataArray(values.copy(), {"obs": labels}, "obs", "elpd_i")
+    shapes = np.zeros(len(values)) if pareto_k is None else pareto_k.copy()
     shared = {
         "n_samples": draws,
         "n_data_points": len(values),
@@ -131,3 +133,12 @@ def comparison_table(columns: dict[str, Any], names: list[Any]) -> pd.DataFrame:
         return table
     table = table.assign(elpd_diff=table["elpd_diff"].abs(), scale="log")
     return table.rename(columns={"elpd": "elpd_loo", "p": "p_loo"})
+
+
+def bambi_parameters(model: Any) -> dict[str, Any]:
+    """The likelihood's parameters, which the Bambi for PyMC 5 calls components."""
+    return model.parameters if hasattr(model, "parameters") else model.components
+
+
+def is_bambi(model: object) -> bool:
+    return any(base.__module__.startswith("bambi.") for base in type(model).__mro__)

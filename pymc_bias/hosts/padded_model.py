@@ -13,7 +13,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from pymc_bias.core.families import Family
-from pymc_bias.core.priors import Shrinkage
+from pymc_bias.core.priors import R2D2, Shrinkage
 from pymc_bias.core.regression import Regression
 from pymc_bias.hosts.nuts import NutpieSampler, PymcSampler, Run, resolve_sampler
 from pymc_bias.hosts.priors import shrinkage_scales
@@ -110,8 +110,8 @@ def _define(family: Family, is_binary: bool, shrinkage: Shrinkage | None, width:
         logp += (data["flat_count"] - data["n_obs"]) * log_sigma
     extras = []
     if shrinkage:
-        shrunk = data["shrunk"]
-        variances, *shared = shrinkage_scales("b", shrinkage, data["n_obs"], shrunk, shape=width)
+        shrunk, n_obs = data["shrunk"], None if isinstance(shrinkage, R2D2) else data["n_obs"]
+        variances, *shared = shrinkage_scales("b", shrinkage, n_obs, shrunk, shape=width)
         own = 1 / (family.latent_scale**2 * variances)
         precision = precision + shrunk * own
         # Non-centred where the prior dominates a coefficient, centred where the data do.

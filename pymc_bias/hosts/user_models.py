@@ -10,11 +10,13 @@ from pytensor.graph.traversal import ancestors
 from pytensor.raise_op import Assert
 
 from pymc_bias.core.errors import InputError, listing
-from pymc_bias.hosts.adapter import read_group
+from pymc_bias.hosts.adapter import is_bambi, read_group
 
-
-def is_bambi(model: object) -> bool:
-    return any(base.__module__.startswith("bambi.") for base in type(model).__mro__)
+_FAMILIES = {
+    **dict.fromkeys(("normal", "gaussian"), "gaussian"),
+    **dict.fromkeys(("bernoulli", "binomial"), "binomial"),
+    "poisson": "poisson",
+}
 
 
 def observed_variable(model: pm.Model) -> Any:
@@ -30,32 +32,33 @@ def posterior_of(fit: Any) -> xr.Dataset:
     return posterior
 
 
-def normal_parameters(fit: Any, model: Any, mu: str, sigma: str) -> tuple[Any, Any]:
-    """Draws of the mean and σ: stored in the fit, or recomputed from the model."""
+def likelihood_parameters(fit: Any, model: Any) -> tuple[str, Any, Any]:
+    """Our name for the model's family, then draws of the mean of one trial and of σ or None."""
     posterior = posterior_of(fit)
+    name = model.family.name if is_bambi(model) else observed_variable(model).owner.op.name
+    if name not in _FAMILIES:
+        raise InputError(f"This needs a normal, binomial or Poisson likelihood, not {name!r}.")
+    family = _FAMILIES[name]
     if is_bambi(model):
-        if model.family.name != "gaussian":
-            raise InputError(f"δ is defined for Gaussian models, not for {model.family.name!r}.")
-        posterior = posterior_of(model.predict(fit, kind="response_params", inplace=False))
-    elif model is not None and not (mu in posterior and sigma in posterior):
-        clone = model.copy()
+        found = posterior_of(model.predict(fit, kind="response_params", inplace=False))
+        names = [model.family.likelihood.parent, "sigma"]
+    else:
+        clone, names = model.copy(), ["_mean", "_sigma"][: 1 + (family == "gaussian")]
         node = observed_variable(clone).owner
-        if node.op.name != "normal":
-            raise InputError(f"δ is defined for a normal likelihood, not for {node.op.name!r}.")
-        mu, sigma = "_mean", "_sigma"
         with clone:
-            for name, parameter in zip((mu, sigma), node.op.dist_params(node), strict=True):
-                pm.Deterministic(name, parameter.squeeze().copy())
-            posterior = pm.compute_deterministics(
-                posterior, var_names=[mu, sigma], progressbar=False
-            )
-    for option, name in (("mu", mu), ("sigma", sigma)):
-        if name not in posterior:
-            raise InputError(
-                f"The posterior has no {name!r}; it has {listing(posterior.data_vars)}. Name the "
-                f"variable with {option}=, or pass model=."
-            )
-    return tuple(posterior[name].transpose("chain", "draw", ...) for name in (mu, sigma))
+            for name, value in zip(names, node.op.dist_params(node)[-len(names) :], strict=True):
+                pm.Deterministic(name, value.squeeze().copy())
+            found = pm.compute_deterministics(posterior, var_names=names, progressbar=False)
+    return family, stored(found, names[0]), stored(found, names[1]) if family == "gaussian" else None
+
+
+def stored(posterior: xr.Dataset, name: str) -> xr.DataArray:
+    if name not in posterior:
+        raise InputError(
+            f"The posterior has no {name!r}; it has {listing(posterior.data_vars)}. Give the "
+            f"variable's name, or pass model=."
+        )
+    return posterior[name].transpose("chain", "draw", ...)
 
 
 def add_delta_variable(mu: Any, sigma: Any, basis: np.ndarray, name: str) -> Any:

@@ -65,6 +65,16 @@ class Glm:
         in_threads(fit_part, count, count * self.data.n * (100 + width**2 / 4))
         return totals[:, 0], totals.sum(axis=1) + np.log(precision).sum() / 2, pointwise
 
+    def fit_responses(
+        self, Z: np.ndarray, responses: np.ndarray, precision: np.ndarray, betas: np.ndarray
+    ) -> None:
+        """Move each row of `betas` to the mode for that row of `responses`."""
+
+        def fit_part(part: slice) -> None:
+            kernel.fit_responses(self.link, Z, self.rows, responses[part], precision, betas[part])
+
+        in_threads(fit_part, len(betas), responses.size * (100 + len(Z) ** 2 / 4))
+
     def propagate(self, Z: np.ndarray, precision: np.ndarray) -> Propagated:
         """Parallel, damped expectation propagation; the cavities give LOO for free."""
         y, trials, offset = self.rows

@@ -230,3 +230,20 @@ def _tilted_mode(
             step /= 2
         eta, top = eta + step, height
     return eta, top, weight + precision
+
+
+@compiled
+def fit_responses(
+    link: int,
+    Z: np.ndarray,
+    rows: np.ndarray,
+    responses: np.ndarray,
+    precision: np.ndarray,
+    betas: np.ndarray,
+) -> None:
+    """Move each row of `betas` to the mode for that row of `responses`."""
+    own = rows.copy()
+    for draw in range(len(responses)):
+        for i in range(Z.shape[1]):
+            own[0, i] = responses[draw, i]
+        find_mode(link, Z, own, precision, betas[draw], 1e-9)

@@ -13,7 +13,7 @@ from pymc_bias.core.limits import check_draw_matrix, check_size
 from pymc_bias.core.presentable import Presentable, draw, frozen
 from pymc_bias.maths.algorithm_a import simulate_delta
 from pymc_bias.maths.nested import Nested
-from pymc_bias.workflows.model_bias import read_nested
+from pymc_bias.workflows.delta.model_bias import read_nested
 
 if TYPE_CHECKING:
     import pymc as pm

@@ -9,7 +9,7 @@ from pymc_bias.core.errors import InputError
 from pymc_bias.design.inputs import read_matrix, read_models
 from pymc_bias.maths.delta_posterior import DELTA_PRIORS
 from pymc_bias.maths.rank import span_of
-from pymc_bias.workflows.model_bias import read_nested
+from pymc_bias.workflows.delta.model_bias import read_nested
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -104,9 +104,14 @@ def delta_from_fit(
         mu: The name of the mean in the posterior.
         sigma: The name of σ in the posterior.
     """
-    from pymc_bias.hosts.user_models import normal_parameters
+    from pymc_bias.hosts.user_models import likelihood_parameters, posterior_of, stored
 
-    means, sigmas = normal_parameters(fit, model, mu, sigma)
+    if model is None:
+        means, sigmas = (stored(posterior_of(fit), name) for name in (mu, sigma))
+    else:
+        family, means, sigmas = likelihood_parameters(fit, model)
+        if family != "gaussian":
+            raise InputError(f"δ is defined for Gaussian models, not for a {family} one.")
     offset: np.ndarray | float = 0.0
     if isinstance(reduced, str):
         design = read_models([reduced], getattr(model, "data", None) if data is None else data)

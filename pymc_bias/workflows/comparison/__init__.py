@@ -1,0 +1,1 @@
+"""Comparisons of a fixed set of models."""

@@ -1,0 +1,1 @@
+"""Model bias: the posterior of δ."""

@@ -1,0 +1,1 @@
+"""Forward search and its validation."""

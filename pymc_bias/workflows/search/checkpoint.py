@@ -1,0 +1,51 @@
+"""Keep a search's finished steps and folds on disk, so that it can resume."""
+
+import hashlib
+import os
+from dataclasses import dataclass, field
+from pathlib import Path as FilePath
+
+import numpy as np
+
+from pymc_bias.core.errors import InputError
+from pymc_bias.workflows.search.path import FoldResult, Path
+
+File = str | os.PathLike[str]
+
+
+@dataclass(eq=False)
+class Checkpoint:
+    fingerprint: str
+    path: Path | None = None
+    folds: list[FoldResult] = field(default_factory=list)
+
+
+def fingerprint(*parts: object) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        is_array = isinstance(part, np.ndarray)
+        digest.update(np.ascontiguousarray(part).data if is_array else repr(part).encode())
+    return digest.hexdigest()
+
+
+def resume(file: File, expected: str) -> Checkpoint:
+    from pymc_bias.workflows.storage import read
+
+    if not FilePath(file).exists():
+        # Writing at once shows an unusable place before any work can be lost.
+        record(file, fresh := Checkpoint(expected))
+        return fresh
+    found = read(file)
+    if not isinstance(found, Checkpoint) or found.fingerprint != expected:
+        raise InputError(
+            f"{os.fspath(file)!r} is not a checkpoint of this search: the data, the model or the "
+            f"settings differ. Restore them, or give another file."
+        )
+    return found
+
+
+def record(file: File | None, checkpoint: Checkpoint) -> None:
+    if file is not None:
+        from pymc_bias.workflows.storage import write
+
+        write(checkpoint, file)

@@ -1,0 +1,154 @@
+"""The two kinds of model space: our regressions, and the user's own models."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pymc_bias.core.errors import InputError, listing
+from pymc_bias.core.regression import Layout, Term
+from pymc_bias.design.design import Design
+from pymc_bias.design.screening import LeftOut, complete_rows
+from pymc_bias.design.table import Table
+from pymc_bias.engines.protocol import Fit, Terms
+from pymc_bias.maths.posteriors import log_mean_exp
+from pymc_bias.workflows.fitted import FittedRegression, interval_ends
+
+
+@dataclass(frozen=True, eq=False)
+class RegressionSpace:
+    """`design` holds the path's terms in the order that they entered."""
+
+    design: Design
+
+    @property
+    def left_out(self) -> LeftOut:
+        return self.design.left_out
+
+    @property
+    def description(self) -> str:
+        response = self.design.encoder.response
+        family = response.family
+        modelled = f"P({response.name} = {response.success})" if response.success else response.name
+        return f"{modelled}, {family.name}" + ("" if family.is_gaussian else f" with {family.link} link")
+
+    def model(self, count: int, fit: Fit) -> FittedRegression:
+        return FittedRegression(self.design, tuple(range(count)), fit)
+
+
+@dataclass(frozen=True, eq=False)
+class CustomSpace:
+    """Attributes:
+    source, table: What builds the models. They are not stored in files, so may be None.
+    positions: Where each row of `table` stands in the user's data.
+    """
+
+    layout: Layout
+    positions: np.ndarray
+    left_out: LeftOut
+    source: Any = None
+    table: pd.DataFrame | None = None
+
+    description = "your own model"
+
+    @classmethod
+    def read(cls, model: Any, data: Any, terms: Any) -> "CustomSpace":
+        from pymc_bias.hosts.adapter import is_bambi
+        from pymc_bias.hosts.sources import BambiSource, FunctionSource, parents_among
+
+        source: Any
+        if is_bambi(model):
+            if data is not None or terms is not None:
+                raise InputError("A Bambi model brings its own data and terms. Remove those arguments.")
+            source = BambiSource(model)
+            data, names, columns = model.data, source.terms, source.variables
+        else:
+            source, names = FunctionSource(model), _term_names(terms)
+            columns = [name for term in names for name in term.split(":")]
+        layout = Layout(tuple(Term(name, (), tuple(parents_among(name, names))) for name in names))
+        if data is None:
+            return cls(layout, np.arange(source.count_rows()), LeftOut(0, {}), source)
+        table = Table.of(data)
+        used = {name: True for name in columns if name in table}
+        positions, left_out = complete_rows(table, used) if used else (np.arange(len(table)), LeftOut(0, {}))
+        return cls(layout, positions, left_out, source, as_pandas(data).iloc[positions].copy())
+
+    def keep_terms(self, terms: Terms) -> "CustomSpace":
+        return replace(self, layout=self.layout.keep(terms))
+
+    def model(self, count: int, fit: Fit) -> "FittedCustom":
+        return FittedCustom(self, self.layout.names(range(count)), fit)
+
+
+@dataclass(frozen=True, eq=False)
+class FittedCustom:
+    """The methods of `FittedRegression`, for a user's model."""
+
+    space: CustomSpace
+    names: tuple[str, ...]
+    fit: Fit
+
+    def coefficients(self, prob: float) -> pd.DataFrame:
+        posterior = self.fit.posterior.posterior
+        flat = posterior.to_stacked_array("parameter", ["chain", "draw"])
+        values = flat.values.reshape(-1, flat.sizes["parameter"])
+        labels = [
+            name + (f"[{', '.join(map(str, place))}]" if (place := [p for p in rest if p == p]) else "")
+            for name, *rest in flat.indexes["parameter"]
+        ]
+        lower, upper = np.quantile(values, interval_ends(prob), axis=0)
+        columns = {"mean": values.mean(axis=0), "sd": values.std(axis=0)}
+        return pd.DataFrame(columns | {"lower": lower, "upper": upper}, index=labels)
+
+    def predict(self, new_data: Any, prob: float, **columns: Any) -> pd.DataFrame:
+        new = _new_rows(new_data, columns)
+        outcomes = self._source.simulate(self.names, self.space.table, self.fit.posterior, new)
+        lower, upper = np.quantile(outcomes, interval_ends(prob), axis=0, method="inverted_cdf")
+        return pd.DataFrame({"mean": outcomes.mean(axis=0), "lower": lower, "upper": upper}, new.index)
+
+    def log_predictive(self, new_data: Any, **columns: Any) -> np.ndarray:
+        new = _new_rows(new_data, columns)
+        return log_mean_exp(self._source.log_likelihood(self.names, self.space.table, self.fit.posterior, new))
+
+    def loo(self) -> Any:
+        from pymc_bias.hosts.adapter import make_loo
+
+        kept = self.fit.posterior
+        draws = kept.posterior.sizes["chain"] * kept.posterior.sizes["draw"]
+        return make_loo(self.fit.pointwise, self.space.positions, kept.p_loo, self.fit.pareto_k, draws)
+
+    def draws(self, draws: int | None, *_: Any) -> Any:
+        if draws is not None:
+            raise InputError("Your own model keeps the draws it was fitted with. For more, sample to_pymc().")
+        return self.fit.posterior.container()
+
+    def to_pymc(self, new_data: Any, **columns: Any) -> Any:
+        table = self.space.table if new_data is None else _new_rows(new_data, columns)
+        return self._source.pymc_model(self.names, table)
+
+    @property
+    def _source(self) -> Any:
+        if self.space.source is None:
+            raise InputError("A file does not hold your model. Give it to pb.load as model= and data=.")
+        return self.space.source
+
+
+def as_pandas(data: Any) -> pd.DataFrame:
+    if isinstance(data, pd.DataFrame):
+        return data
+    table = Table.of(data)
+    return pd.DataFrame({name: table.raw(name) for name in table.names}).infer_objects()
+
+
+def _new_rows(new_data: Any, columns: dict[str, Any]) -> pd.DataFrame:
+    if given := [name for name, values in columns.items() if values is not None]:
+        raise InputError(f"For your own model, put {listing(given)} in the table of new rows.")
+    return as_pandas(new_data)
+
+
+def _term_names(terms: Any) -> list[str]:
+    names = [] if terms is None or isinstance(terms, str) else list(terms)
+    if not names or not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        raise InputError("With a function that builds models, give terms= as a list of distinct names.")
+    return sorted(names) if isinstance(terms, set | frozenset) else names
