@@ -53,7 +53,9 @@ class Family:
             return mean
         if self.name == "poisson":
             return np.log(np.maximum(mean, 1e-300))
-        return (special.logit if self.link == "logit" else special.ndtri)(mean.clip(1e-300, 1 - 1e-16))
+        return (special.logit if self.link == "logit" else special.ndtri)(
+            mean.clip(1e-300, 1 - 1e-16)
+        )
 
     def log_likelihood(
         self, y: np.ndarray, eta: np.ndarray, trials: np.ndarray, sigma: np.ndarray | None = None

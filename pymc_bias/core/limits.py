@@ -26,3 +26,9 @@ def check_model_width(columns: int) -> None:
         MAX_MODEL_COLUMNS,
         "Drop terms or merge rare levels, or let forward_search pick among them.",
     )
+
+
+def check_model_count(models: int, n: int = 0) -> None:
+    remedy = "Compare fewer at a time, or let forward_search pick among the terms."
+    check_size("Models in one comparison", models, MAX_MODELS, remedy)
+    check_size(f"Values in {models:,} models × {n:,} rows", models * n, MAX_DRAW_VALUES, remedy)

@@ -89,7 +89,13 @@ class Encoder:
         return Regression(self.layout, X, y, offset, trials, np.arange(n))
 
     def encode(
-        self, data: Any, *, need_response: bool, y: Any = None, offset: Any = None, trials: Any = None
+        self,
+        data: Any,
+        *,
+        need_response: bool,
+        y: Any = None,
+        offset: Any = None,
+        trials: Any = None,
     ) -> tuple[Regression, Any]:
         """New rows and their index. `y`, `offset` and `trials` stand in for columns of `data`."""
         table = self._table(data)

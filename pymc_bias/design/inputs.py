@@ -1,6 +1,6 @@
 """The front door: formulas with a table, or arrays with a response, become one Design."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -58,6 +58,19 @@ def read_models(
         formulas = [replace(f, offsets=(*f.offsets, extras[0])) for f in formulas]
     design = build_design(formulas, table, family, extras[1])
     return replace(design, encoder=replace(design.encoder, matrix_columns=matrix_columns))
+
+
+def named_models(models: Any) -> dict[Any, Any] | None:
+    """Names for a collection of formulas or matrices; None for a single one."""
+    if isinstance(models, Mapping | list | tuple) and not models:
+        raise InputError("There are no models. Give at least one.")
+    if isinstance(models, Mapping):
+        return dict(models)
+    if not isinstance(models, Sequence) or isinstance(models, str):
+        return None
+    if all(isinstance(model, str) for model in models):
+        return {model: model for model in models}
+    return dict(enumerate(models)) if getattr(models[0], "ndim", 0) == 2 else None
 
 
 def read_row_labels(

@@ -53,7 +53,9 @@ class ConjugateEngine(RegressionEngine):
         set_aside = {int(candidates[j]): _REASONS[int(status[j])] for j in status.nonzero()[0]}
         values = np.full(len(candidates), np.nan)
         for dof in set(dofs[status == 0].tolist()):
-            np.add(elpd, self.data.n * log_constant(dof), values, where=(dofs == dof) & (status == 0))
+            np.add(
+                elpd, self.data.n * log_constant(dof), values, where=(dofs == dof) & (status == 0)
+            )
         return Scores(values, set_aside)
 
     def accept(self, terms: Terms) -> Fit:

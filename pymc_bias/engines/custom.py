@@ -16,9 +16,9 @@ from pymc_bias.engines.one_by_one import describe_failure, score_one_by_one
 from pymc_bias.engines.protocol import Context, Diagnostics, Fit, FitError, Scores, Terms
 from pymc_bias.hosts.adapter import quiet_loo, read_group
 from pymc_bias.hosts.nuts import Run, resolve_sampler
-from pymc_bias.hosts.sources import KeptDraws, Source, only_variable
+from pymc_bias.hosts.sources import Source, only_variable
 from pymc_bias.maths.convergence import largest_r_hat
-from pymc_bias.maths.posteriors import log_mean_exp
+from pymc_bias.maths.posteriors import KeptDraws, log_mean_exp
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,9 @@ class CustomSpecification:
 
 
 class CustomEngine:
-    def __init__(self, specification: CustomSpecification, data: Regression, context: Context) -> None:
+    def __init__(
+        self, specification: CustomSpecification, data: Regression, context: Context
+    ) -> None:
         self._specification, self._data, self._context = specification, data, context
         self._fit = partial(_fit, specification, data, replace(context, map=map))
 
@@ -57,7 +59,9 @@ class CustomEngine:
     def log_predictive(self, terms: Terms, fits: Sequence[Fit], held_out: Regression) -> np.ndarray:
         given, layout = self._specification, self._data.layout
         sizes = range(len(terms) + 1 - len(fits), len(terms) + 1)
-        evaluate = partial(given.source.log_likelihood, data=given.rows(self._data), new=given.rows(held_out))
+        evaluate = partial(
+            given.source.log_likelihood, data=given.rows(self._data), new=given.rows(held_out)
+        )
         return np.array(
             [
                 log_mean_exp(evaluate(layout.names(terms[:size]), kept=fit.posterior))

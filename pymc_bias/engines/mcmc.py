@@ -28,7 +28,9 @@ class McmcEngine(RegressionEngine):
     ) -> None:
         super().__init__(data, family)
         check_draw_matrix(
-            settings.draws * settings.chains, data.n, "Use fewer rows, or prior='normal' without MCMC."
+            settings.draws * settings.chains,
+            data.n,
+            "Use fewer rows, or prior='normal' without MCMC.",
         )
         self._context = context
         self._fit = partial(_fit, data, family, prior, settings, replace(context, map=map))
@@ -73,7 +75,10 @@ def _fit(
         # A winner is drawn afresh, so that its Monte Carlo luck is not reported as a gain.
         context.seed_for(data.layout.names(own)) + is_reported,
     )
-    Z, precision = guide_engine.standardiser.apply(data.X, own), guide_engine.precision(own, scale**-2.0)
+    Z, precision = (
+        guide_engine.standardiser.apply(data.X, own),
+        guide_engine.precision(own, scale**-2.0),
+    )
     try:
         draws, divergences = sample_regression(
             Z, data, guide.posterior, precision, shrinkage, run, settings.sampler

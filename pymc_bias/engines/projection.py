@@ -51,7 +51,9 @@ class ProjectionEngine(RegressionEngine):
             basis, targets = self.basis(Z), clusters.means - self.data.offset
             residuals = targets - targets @ basis.T @ basis
             for places, columns in self.by_width(candidates):
-                values[places] = clusters.gaussian_scores(residuals, remainders[columns], self.floor)
+                values[places] = clusters.gaussian_scores(
+                    residuals, remainders[columns], self.floor
+                )
             return Scores(values)
         groups = [(places, self.after(current, own)) for places, own in self.by_width(candidates)]
         for share, mean in zip(clusters.shares, clusters.means, strict=True):

@@ -32,14 +32,21 @@ Conditional = tuple[np.ndarray, np.ndarray]
 class _ShrinkageEngine(RegressionEngine):
     ranking_draws: int
 
-    def __init__(self, data: Regression, family: Family, prior: Shrinkage, context: Context) -> None:
+    def __init__(
+        self, data: Regression, family: Family, prior: Shrinkage, context: Context
+    ) -> None:
         super().__init__(data, family)
         self._prior, self._context = prior, context
         self._latest: dict[Terms, Fit] = {}
 
     def accept(self, terms: Terms) -> Fit:
         remedy = "Use prior='normal', or fewer terms."
-        check_size("Columns under a shrinkage prior", len(self.layout.columns(terms)), MAX_SHRUNK_COLUMNS, remedy)
+        check_size(
+            "Columns under a shrinkage prior",
+            len(self.layout.columns(terms)),
+            MAX_SHRUNK_COLUMNS,
+            remedy,
+        )
         if terms not in self._latest:
             self._latest = {terms: self._fit(terms)}
         return self._latest[terms]
@@ -98,11 +105,17 @@ class GaussianShrinkageEngine(_ShrinkageEngine):
         Z, is_intercept = self.Z[columns], self.layout.is_intercept[columns]
         if len(Z) < self.data.n - 1:
             residual = self._y - self._y @ (basis := self.basis(Z)).T @ basis
-            if residual @ residual <= 1e-12 * (self._y @ self._y):  # all that inner products resolve
+            if residual @ residual <= 1e-12 * (
+                self._y @ self._y
+            ):  # all that inner products resolve
                 raise exact_fit_error(self.layout.names(terms))
         gram, count = Z @ Z.T, _CHAINS * _DRAWS
         scales = self._sample_scales(Z[~is_intercept], self.data.n - int(is_intercept.sum()), rng)
-        beta, sigma, given = np.empty((count, len(Z))), np.empty(count), np.empty((count, len(self._y)))
+        beta, sigma, given = (
+            np.empty((count, len(Z))),
+            np.empty(count),
+            np.empty((count, len(self._y))),
+        )
         for draw, variances in enumerate(scales.variances):
             ridge = Ridge(Z, gram, self._y, self.precision(terms, 1 / variances))
             sigma[draw], given[draw] = np.sqrt(ridge.rss / rng.chisquare(ridge.dof)), ridge.loo()

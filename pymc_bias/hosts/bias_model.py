@@ -106,7 +106,11 @@ class BiasProblem:
             variables |= {"beta_z": (("shared_axis",), shared)} if self.shared else {}
         else:
             variables["beta_z"] = (("axis",), z)
-        variables |= {"sigma": ((), sigma), "beta": (("coefficient",), beta), "delta": ((), length**2)}
+        variables |= {
+            "sigma": ((), sigma),
+            "beta": (("coefficient",), beta),
+            "delta": ((), length**2),
+        }
         X, posterior = data.X[self.nested.full.kept], Draws(GAUSSIAN, beta, sigma)
         return draws_container(
             variables,

@@ -28,7 +28,9 @@ def shrinkage_scales(
     return 1 / (1 / (overall * local) + 1 / slab), overall, slab
 
 
-def shrinkage_coefficients(name: str, prior: Shrinkage, n_obs: Any, sigma: Any, **extent: Any) -> Any:
+def shrinkage_coefficients(
+    name: str, prior: Shrinkage, n_obs: Any, sigma: Any, **extent: Any
+) -> Any:
     """Non-centred coefficients."""
     variances = shrinkage_scales(name, prior, n_obs, **extent)[0]
     return sigma * pt.sqrt(variances) * pm.Normal(f"{name}_unit", 0, 1, **extent)

@@ -16,6 +16,7 @@ from pymc_bias.core.errors import InputError
 from pymc_bias.hosts.adapter import bambi_parameters, make_container, read_group, with_groups
 from pymc_bias.hosts.nuts import Run
 from pymc_bias.hosts.user_models import observed_variable
+from pymc_bias.maths.posteriors import KeptDraws
 
 Names = tuple[str, ...]
 
@@ -33,21 +34,13 @@ class Source(Protocol):
     def sample(self, names: Names, data: Any, run: Run, sampler: str) -> Any:
         """A container with the log-likelihood."""
 
-    def log_likelihood(self, names: Names, data: Any, kept: "KeptDraws", new: Any) -> np.ndarray: ...
+    def log_likelihood(self, names: Names, data: Any, kept: KeptDraws, new: Any) -> np.ndarray: ...
 
-    def simulate(self, names: Names, data: Any, kept: "KeptDraws", new: Any) -> np.ndarray: ...
+    def simulate(self, names: Names, data: Any, kept: KeptDraws, new: Any) -> np.ndarray: ...
 
 
-@dataclass(frozen=True, eq=False)
-class KeptDraws:
-    """A posterior, and its first draw's log-likelihood, by which its model is known again."""
-
-    posterior: xr.Dataset
-    signature: np.ndarray
-    p_loo: float
-
-    def container(self) -> Any:
-        return make_container({"posterior": self.posterior.copy(deep=True)})
+def container_of(kept: KeptDraws) -> Any:
+    return make_container({"posterior": kept.posterior.copy(deep=True)})
 
 
 def only_variable(fit: Any, group: str) -> np.ndarray:
@@ -94,11 +87,13 @@ class FunctionSource:
             model = self._on_joined_rows(names, data, kept, filled)[0]
             with _quiet():
                 draws = pm.sample_posterior_predictive(
-                    kept.container(), model, random_seed=0, progressbar=False
+                    container_of(kept), model, random_seed=0, progressbar=False
                 )
             found.append(only_variable(draws, "posterior_predictive")[:, len(data) :])
         if not np.array_equal(found[0], found[-1]):
-            raise InputError(f"The new rows lack a column that the model uses, among {list(absent)}.")
+            raise InputError(
+                f"The new rows lack a column that the model uses, among {list(absent)}."
+            )
         return found[0]
 
     def _on_joined_rows(
@@ -114,14 +109,16 @@ class FunctionSource:
         try:
             model = self.build(names, pd.concat([data, new], ignore_index=True))
             with _quiet():
-                values = _log_likelihood(model, kept.container())
+                values = _log_likelihood(model, container_of(kept))
         except Exception as error:
             raise InputError(f"The model cannot take the new rows ({error}). {remedy}") from error
         logs = only_variable(make_container({"log_likelihood": values}), "log_likelihood")
         if not np.allclose(logs[0, : len(data)], kept.signature, rtol=1e-8):
             raise InputError(f"Adding rows changed the model of the fitted rows. {remedy}")
         if not np.isfinite(logs).all():
-            raise InputError("Some new rows have no finite likelihood. Drop those with missing values.")
+            raise InputError(
+                "Some new rows have no finite likelihood. Drop those with missing values."
+            )
         return model, logs
 
 
@@ -142,7 +139,9 @@ class BambiSource:
         self.variables = [name for name in model.data.columns if name in used]
         self._term_priors = _stated_priors(parent.terms)
         self._other_priors = _stated_priors(parts) | {
-            name: _stated_priors(part.terms) for name, part in parts.items() if hasattr(part, "terms")
+            name: _stated_priors(part.terms)
+            for name, part in parts.items()
+            if hasattr(part, "terms")
         }
         known, words = parent.design.env.namespace, set(re.findall(r"\w+", " ".join(formulas)))
         options = ("family", "potentials", "auto_scale", "noncentered", "center_predictors")
@@ -154,7 +153,9 @@ class BambiSource:
         import bambi
 
         written = [_bambi_term(name, names) for name in names]
-        formula = bambi.Formula(" + ".join([self._lead, *self._fixed, *written]), *self._additionals)
+        formula = bambi.Formula(
+            " + ".join([self._lead, *self._fixed, *written]), *self._additionals
+        )
         priors = {k: v for k, v in self._term_priors.items() if k in names or _is_fixed(k)}
         return bambi.Model(formula, data, priors=priors | self._other_priors, **self._options)
 
@@ -184,12 +185,14 @@ class BambiSource:
         return only_variable(fit, group)
 
     def _predict(self, names: Names, data: Any, kept: KeptDraws, new: Any, kind: str) -> Any:
-        model, fit = self.build(names, data), kept.container()
+        model, fit = self.build(names, data), container_of(kept)
         try:
             with _quiet():
                 model.predict(fit, kind, new, sample_new_groups=True, random_seed=0)
         except (KeyError, ValueError) as error:
-            raise InputError(f"Bambi cannot use the new rows: {error}. Mend or drop them.") from error
+            raise InputError(
+                f"Bambi cannot use the new rows: {error}. Mend or drop them."
+            ) from error
         return model, fit
 
 
@@ -212,7 +215,9 @@ def _stated_priors(owners: dict[str, Any]) -> dict[str, Any]:
     return {
         name: prior
         for name, prior in priors.items()
-        if prior is not None and not name.startswith("offset(") and not getattr(prior, "auto_scale", False)
+        if prior is not None
+        and not name.startswith("offset(")
+        and not getattr(prior, "auto_scale", False)
     }
 
 
@@ -232,13 +237,16 @@ def _log_density_somewhere(model: pm.Model) -> str:
     """Away from the origin, so that the data and every prior have a say."""
     rng, start = np.random.default_rng(0), model.initial_point(random_seed=0)
     point = {
-        name: x + rng.uniform(0, 0.1, x.shape) if x.dtype.kind == "f" else x for name, x in start.items()
+        name: x + rng.uniform(0, 0.1, x.shape) if x.dtype.kind == "f" else x
+        for name, x in start.items()
     }
     return f"{model.compile_logp()(point):.10g}"
 
 
 def _log_likelihood(model: pm.Model, fit: Any) -> xr.Dataset:
-    return pm.compute_log_likelihood(fit, model=model, extend_inferencedata=False, progressbar=False)
+    return pm.compute_log_likelihood(
+        fit, model=model, extend_inferencedata=False, progressbar=False
+    )
 
 
 @contextmanager

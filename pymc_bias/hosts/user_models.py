@@ -49,7 +49,11 @@ def likelihood_parameters(fit: Any, model: Any) -> tuple[str, Any, Any]:
             for name, value in zip(names, node.op.dist_params(node)[-len(names) :], strict=True):
                 pm.Deterministic(name, value.squeeze().copy())
             found = pm.compute_deterministics(posterior, var_names=names, progressbar=False)
-    return family, stored(found, names[0]), stored(found, names[1]) if family == "gaussian" else None
+    return (
+        family,
+        stored(found, names[0]),
+        stored(found, names[1]) if family == "gaussian" else None,
+    )
 
 
 def stored(posterior: xr.Dataset, name: str) -> xr.DataArray:
@@ -70,7 +74,9 @@ def add_delta_variable(mu: Any, sigma: Any, basis: np.ndarray, name: str) -> Any
     if sigma.ndim:
         raise InputError("δ needs one σ for all rows, but sigma is not a scalar.")
     # Evaluating the shape compiles a function, so do it only where the graph does not say.
-    shape = mu.type.shape if None not in mu.type.shape else tuple(mu.shape.eval(mode="FAST_COMPILE"))
+    shape = (
+        mu.type.shape if None not in mu.type.shape else tuple(mu.shape.eval(mode="FAST_COMPILE"))
+    )
     if shape != (basis.shape[1],):
         raise InputError(
             f"mu has shape {tuple(map(int, shape))}, but X_reduced has {basis.shape[1]} rows. "

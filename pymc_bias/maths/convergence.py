@@ -9,6 +9,14 @@ def largest_r_hat(draws: np.ndarray) -> float:
     """The largest split R-hat in chains × draws × parameters."""
     half = draws.shape[1] // 2
     halves = np.concatenate([draws[:, :half], draws[:, -half:]])
-    within, between = halves.var(axis=1, ddof=1).mean(axis=0), halves.mean(axis=1).var(axis=0, ddof=1)
+    within, between = (
+        halves.var(axis=1, ddof=1).mean(axis=0),
+        halves.mean(axis=1).var(axis=0, ddof=1),
+    )
     ratio = between / np.maximum(within, 1e-300)
     return float(np.sqrt((half - 1) / half + ratio.max(initial=1 / half)))
+
+
+def is_doubtful(diagnostics: tuple[float, int, float] | None) -> bool:
+    """From a fit's Pareto k, divergences and R-hat: whether its chains are in doubt."""
+    return diagnostics is not None and (diagnostics[1] > 0 or diagnostics[2] > HIGH_R_HAT)

@@ -7,6 +7,13 @@ import numpy as np
 
 from pymc_bias.core.checks import check_between, check_choice
 from pymc_bias.core.order_statistics import METHODS, unchecked_expected_max
+from pymc_bias.maths.pareto import fit_pareto
+
+FEWEST_MODELS = 12
+"""Below this, loo and ArviZ do not trust a half-normal fit either."""
+
+SMALL_DIFFERENCE = 4.0
+"""A difference in elpd that does not matter for prediction, by loo's rule of thumb."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +50,9 @@ class CorrectionRule:
         is_small = abs(gain) < threshold
         guarded = bool(is_small and self.guard and gain > expected_max * gain_se)
         corrected = gain - bias if is_small and not guarded else gain
-        return Correction(len(scores), gain, scale, expected_max, threshold, bias, guarded, corrected)
+        return Correction(
+            len(scores), gain, scale, expected_max, threshold, bias, guarded, corrected
+        )
 
 
 def upper_half(scores: np.ndarray) -> np.ndarray:
@@ -57,6 +66,18 @@ def upper_half(scores: np.ndarray) -> np.ndarray:
 def half_normal_scale(scores: np.ndarray) -> float:
     upper = upper_half(scores)
     return math.sqrt(upper @ upper / len(upper))
+
+
+def tail_shape(scores: np.ndarray) -> tuple[float, float]:
+    """The Pareto shape of the upper half, and the value that 5% of normal samples exceed.
+
+    The cut-off is our fit to simulations with 12 to 4,000 scores. Both are NaN for fewer.
+    """
+    excess = upper_half(scores)
+    excess = excess[excess > 0]
+    if len(excess) < FEWEST_MODELS // 2:
+        return math.nan, math.nan
+    return float(fit_pareto(excess[None])[0][0]), 4.3 * len(excess) ** -0.84 - 0.22
 
 
 def sum_se(pointwise: np.ndarray) -> float:

@@ -48,7 +48,12 @@ class Glm:
         return Mode(beta, root, sites, value)
 
     def fit_candidates(
-        self, Z: np.ndarray, columns: np.ndarray, precision: np.ndarray, start: np.ndarray, loo: bool
+        self,
+        Z: np.ndarray,
+        columns: np.ndarray,
+        precision: np.ndarray,
+        start: np.ndarray,
+        loo: bool,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each row of `columns`: the log posterior's peak, the log evidence, and Laplace LOO.
 
@@ -91,7 +96,9 @@ class Glm:
             cavity = (mean - variance * shift) / slack, variance / slack
             moments = kernel.tilted_moments(self.link, y, trials, cavity[0] + offset, cavity[1])
             tilted_mean = moments[1] - offset
-            miss = np.max(abs(tilted_mean - mean) / np.sqrt(variance) + abs(moments[2] / variance - 1))
+            miss = np.max(
+                abs(tilted_mean - mean) / np.sqrt(variance) + abs(moments[2] / variance - 1)
+            )
             if not miss > _EP_TOLERANCE:
                 break
             damping, last_miss = max(damping * (0.7 if miss > last_miss else 1), 0.2), miss

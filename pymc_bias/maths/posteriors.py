@@ -1,6 +1,8 @@
 """Posteriors of standardised coefficients. Each predicts from columns × rows arrays `Z`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -42,7 +44,9 @@ class Draws:
         raw = self.beta @ to_raw
         return raw.mean(axis=0), raw.std(axis=0), np.quantile(raw, probs, axis=0)
 
-    def log_likelihood(self, Z: np.ndarray, data: Regression, rows: slice = slice(None)) -> np.ndarray:
+    def log_likelihood(
+        self, Z: np.ndarray, data: Regression, rows: slice = slice(None)
+    ) -> np.ndarray:
         eta = self.beta @ Z[:, rows] + data.offset[rows]
         return self.family.log_likelihood(data.y[rows], eta, data.trials[rows], self._sigma)
 
@@ -51,13 +55,14 @@ class Draws:
         return np.concatenate([log_mean_exp(self.log_likelihood(Z, data, b)) for b in blocks])
 
     def predict(self, Z: np.ndarray, data: Regression, probs: np.ndarray) -> Prediction:
-        rng, parts = np.random.default_rng(0), []
-        for rows in row_blocks(data.n, len(self.beta)):
-            eta = self.beta @ Z[:, rows] + data.offset[rows]
-            outcomes = self.family.sample(eta, data.trials[rows], self._sigma, rng)
-            parts.append(summarise_draws(self.family.mean(eta) * data.trials[rows], outcomes, probs))
-        mean, of_mean, of_outcome = (np.concatenate(p, axis=-1) for p in zip(*parts, strict=True))
-        return mean, of_mean, of_outcome
+        return _predict_from_draws([(self, Z, data)], probs)
+
+    def simulate(
+        self, Z: np.ndarray, data: Regression, rows: slice, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Draws × rows of the mean and of a new observation."""
+        eta, trials = self.beta @ Z[:, rows] + data.offset[rows], data.trials[rows]
+        return self.family.mean(eta) * trials, self.family.sample(eta, trials, self._sigma, rng)
 
     @property
     def _sigma(self) -> np.ndarray | None:
@@ -139,12 +144,57 @@ class NormalApproximation:
         return moments[0] + self.family.log_constant(y, trials)
 
 
+@dataclass(frozen=True, eq=False)
+class KeptDraws:
+    """The posterior of a user's own model.
+
+    Attributes:
+        posterior: An xarray dataset.
+        signature: The first draw's pointwise log-likelihood, by which the model is known again.
+    """
+
+    posterior: Any
+    signature: np.ndarray
+    p_loo: float
+
+
 Posterior = Draws | Conjugate | NormalApproximation
 
 
-def summarise_draws(means: np.ndarray, outcomes: np.ndarray, probs: np.ndarray) -> Prediction:
-    of_outcome = np.quantile(outcomes, probs, axis=0, method="inverted_cdf")
-    return means.mean(axis=0), np.quantile(means, probs, axis=0), of_outcome.astype(float)
+def mixture_prediction(
+    members: Sequence[tuple[Posterior, np.ndarray, Regression]],
+    shares: np.ndarray,
+    probs: np.ndarray,
+) -> Prediction:
+    """The mean is exact; the intervals come from draws of each member in proportion."""
+    rng = np.random.default_rng(0)
+    limits = [
+        len(p.beta) / share
+        for (p, *_), share in zip(members, shares, strict=True)
+        if isinstance(p, Draws)
+    ]
+    counts = np.round(shares * min([_PREDICTIVE_DRAWS, *limits])).astype(int)
+    drawn = [
+        (p.draw(count, rng), Z, data)
+        for (p, Z, data), count in zip(members, counts, strict=True)
+        if count
+    ]
+    mean = shares @ [posterior.predict(Z, data, probs)[0] for posterior, Z, data in members]
+    return mean, *_predict_from_draws(drawn, probs)[1:]
+
+
+def _predict_from_draws(
+    members: Sequence[tuple[Draws, np.ndarray, Regression]], probs: np.ndarray
+) -> Prediction:
+    rng, parts = np.random.default_rng(0), []
+    for rows in row_blocks(members[0][2].n, sum(len(draws.beta) for draws, *_ in members)):
+        means, outcomes = np.hstack(
+            [draws.simulate(Z, data, rows, rng) for draws, Z, data in members]
+        )
+        of_outcome = np.quantile(outcomes, probs, axis=0, method="inverted_cdf")
+        parts.append(np.vstack([means.mean(axis=0), np.quantile(means, probs, axis=0), of_outcome]))
+    joined = np.hstack(parts)
+    return joined[0], joined[1 : 1 + len(probs)], joined[1 + len(probs) :]
 
 
 def log_mean_exp(logs: np.ndarray) -> np.ndarray:

@@ -21,8 +21,12 @@ class Predictions:
     eta: np.ndarray
     sigma: np.ndarray | None
 
-    def take(self, draws: np.ndarray | slice, rows: np.ndarray | slice = slice(None)) -> "Predictions":
-        return Predictions(self.eta[draws][:, rows], None if self.sigma is None else self.sigma[draws])
+    def take(
+        self, draws: np.ndarray | slice, rows: np.ndarray | slice = slice(None)
+    ) -> "Predictions":
+        return Predictions(
+            self.eta[draws][:, rows], None if self.sigma is None else self.sigma[draws]
+        )
 
     def log_likelihood(self, family: Family, data: Regression) -> np.ndarray:
         sigma = None if self.sigma is None else self.sigma[:, None]
@@ -62,12 +66,18 @@ class Clusters:
         spread = means - (averaging.T > 0) @ centres
         return cls(shares, centres, averaging @ (reference.sigma**2 + np.mean(spread**2, axis=1)))
 
-    def gaussian_scores(self, residuals: np.ndarray, remainders: np.ndarray, floor: float) -> np.ndarray:
+    def gaussian_scores(
+        self, residuals: np.ndarray, remainders: np.ndarray, floor: float
+    ) -> np.ndarray:
         """Minus the divergence, up to a constant, once each of candidates × columns × rows enters."""
-        pulls = (remainders.reshape(-1, residuals.shape[1]) @ residuals.T).reshape(*remainders.shape[:2], -1)
+        pulls = (remainders.reshape(-1, residuals.shape[1]) @ residuals.T).reshape(
+            *remainders.shape[:2], -1
+        )
         lengths, axes = np.linalg.eigh(remainders @ remainders.mT)
         is_real = lengths > np.maximum(floor, 1e-12 * lengths[:, -1:])
-        explained = np.sum((axes.mT @ pulls) ** 2 / np.where(is_real, lengths, np.inf)[..., None], axis=1)
+        explained = np.sum(
+            (axes.mT @ pulls) ** 2 / np.where(is_real, lengths, np.inf)[..., None], axis=1
+        )
         n = residuals.shape[1]
         missed = np.maximum(np.vecdot(residuals, residuals) - explained, 0) / n
         return -n / 2 * np.log1p(missed / self.variances) @ self.shares

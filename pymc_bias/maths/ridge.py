@@ -9,7 +9,9 @@ from pymc_bias.maths.student_loo import student_loo
 class Ridge:
     """A precision of 0 is a flat prior; the others are in units of 1/σ²."""
 
-    def __init__(self, Z: np.ndarray, gram: np.ndarray, y: np.ndarray, precision: np.ndarray) -> None:
+    def __init__(
+        self, Z: np.ndarray, gram: np.ndarray, y: np.ndarray, precision: np.ndarray
+    ) -> None:
         self.root = inverse_root(gram, precision)
         self._spread = self.root @ Z
         self.mean = (self._spread @ y) @ self.root
@@ -27,7 +29,9 @@ class Ridge:
     def loo(self) -> np.ndarray:
         return student_loo(self._residual, self._slack, self.rss, self.dof)
 
-    def try_blocks(self, blocks: np.ndarray, precision: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def try_blocks(
+        self, blocks: np.ndarray, precision: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Log evidence and pointwise LOO once each of candidates × columns × rows has entered."""
         flat = blocks.reshape(-1, blocks.shape[-1])
         remainders = (flat - flat @ self._spread.T @ self._spread).reshape(blocks.shape)

@@ -35,7 +35,9 @@ class Standardiser:
             if len(term.columns) > 1 or not intercepts.issuperset(term.parents)
         }
 
-    def apply(self, X: np.ndarray, terms: Sequence[int], one: np.ndarray | float = 1.0) -> np.ndarray:
+    def apply(
+        self, X: np.ndarray, terms: Sequence[int], one: np.ndarray | float = 1.0
+    ) -> np.ndarray:
         """The standardised columns of `terms`, from all raw columns; `one` is the intercept's."""
         Z = self._scaled(X, self.layout.columns(terms), one)
         start = 0

@@ -1,6 +1,6 @@
 """One fitted model: a size along a search, or a candidate in a comparison."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +22,9 @@ from pymc_bias.maths.standardise import Standardiser
 if TYPE_CHECKING:
     import pymc as pm
 
+FITTED = "_pymc_bias_fitted"
+"""The attribute by which one of our LOO results leads back to its model."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FittedRegression:
@@ -31,8 +34,14 @@ class FittedRegression:
     terms: Terms
     fit: Fit
 
-    @cached_property
+    def __deepcopy__(self, memo: dict[int, Any]) -> "FittedRegression":
+        return self  # `az.compare` copies its inputs, which would copy the design once a model
+
+    @property
     def design(self) -> Design:
+        """Not kept, so that a thousand candidates can share one copy of the columns."""
+        if self.terms == tuple(range(len(self.whole.regression.layout.terms))):
+            return replace(self.whole, models=(self.terms,))
         return self.whole.keep_terms(self.terms)
 
     @property
@@ -51,24 +60,36 @@ class FittedRegression:
     def log_predictive(self, new_data: Any, **columns: Any) -> np.ndarray:
         return self.fit.posterior.log_predictive(*self.encode(new_data, True, **columns)[:2])
 
-    def encode(self, new_data: Any, need_response: bool, **columns: Any) -> tuple[np.ndarray, Regression, Any]:
+    def encode(
+        self, new_data: Any, need_response: bool, **columns: Any
+    ) -> tuple[np.ndarray, Regression, Any]:
         """Standardised columns, the regression and the index of new rows."""
-        new, index = self.design.encoder.encode(new_data, need_response=need_response, **columns)
+        encoder = self.whole.encoder.keep_terms(self.terms)
+        new, index = encoder.encode(new_data, need_response=need_response, **columns)
         return self._standardise(new), new, index
 
     def loo(self) -> Any:
-        from pymc_bias.hosts.adapter import make_loo
+        from pymc_bias.hosts.adapter import attach, make_loo
 
         posterior, data = self.fit.posterior, self.design.regression
         in_sample = posterior.log_predictive(self._standardise(data), data).sum()
         draws = len(posterior.beta) if isinstance(posterior, Draws) else 0
         p = float(in_sample - self.fit.elpd)
-        return make_loo(self.fit.pointwise, self.whole.labels, p, self.fit.pareto_k, draws)
+        result = make_loo(self.fit.pointwise, self.whole.labels, p, self.fit.pareto_k, draws)
+        attach(result, FITTED, self)
+        attach(result, "method", self.fit.method)
+        return result
 
-    def draws(self, draws: int | None, chains: int, log_likelihood: bool | None, random_seed: RandomSeed) -> Any:
+    def draws(
+        self, draws: int | None, chains: int, log_likelihood: bool | None, random_seed: RandomSeed
+    ) -> Any:
         from pymc_bias.hosts.containers import draws_container
 
-        posterior, data, chains = self.fit.posterior, self.design.regression, check_count("chains", chains)
+        posterior, data, chains = (
+            self.fit.posterior,
+            self.design.regression,
+            check_count("chains", chains),
+        )
         stored = len(posterior.beta) // chains if isinstance(posterior, Draws) else None
         draws = (stored or 1000) if draws is None else check_count("draws", draws)
         if stored is not None and draws > stored:
@@ -95,7 +116,7 @@ class FittedRegression:
         return self._pymc.build(Z, new, range(new.n))
 
     def _standardise(self, data: Regression) -> np.ndarray:
-        return self._standardiser.apply(data.X, self.design.models[0])
+        return self._standardiser.apply(data.X, range(len(self.terms)))
 
     @cached_property
     def _standardiser(self) -> Standardiser:
@@ -103,13 +124,13 @@ class FittedRegression:
 
     @cached_property
     def _to_raw(self) -> np.ndarray:
-        return self._standardiser.to_raw(self.design.models[0])
+        return self._standardiser.to_raw(range(len(self.terms)))
 
     @cached_property
     def _pymc(self) -> Any:
         from pymc_bias.hosts.regression_model import RegressionModel
 
-        data, terms, prior = self.design.regression, self.design.models[0], self.fit.prior
+        data, terms, prior = self.design.regression, tuple(range(len(self.terms))), self.fit.prior
         if prior is None:  # a projection has no prior of its own
             engine = Specification(self.family, Normal())(data, Context(0, is_fold=True))
             prior = engine.accept(terms).prior or Normal()

@@ -1,6 +1,6 @@
 """Is the smaller regression the better one? The closed-form posterior of δ."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,7 @@ from pymc_bias.core.checks import check_between, check_count
 from pymc_bias.core.errors import InputError, listing
 from pymc_bias.core.presentable import Presentable, draw
 from pymc_bias.design.design import Design
-from pymc_bias.design.inputs import read_models
+from pymc_bias.design.inputs import named_models, read_models
 from pymc_bias.design.screening import LeftOut
 from pymc_bias.maths.delta_posterior import DeltaPosterior
 from pymc_bias.maths.nested import Compressed, Nested
@@ -175,19 +175,6 @@ def read_nested(full: Any, reduced: Any, data: Any) -> tuple[Design, Nested]:
     design = read_models([full, reduced], data)
     space = Compressed(design.regression)
     return design, Nested(*map(space.fit, design.models))
-
-
-def named_models(models: Any) -> dict[Any, Any] | None:
-    """Names for a collection of formulas or matrices; None for a single one."""
-    if isinstance(models, Mapping | list | tuple) and not models:
-        raise InputError("There are no models. Give at least one.")
-    if isinstance(models, Mapping):
-        return dict(models)
-    if not isinstance(models, Sequence) or isinstance(models, str):
-        return None
-    if all(isinstance(model, str) for model in models):
-        return {model: model for model in models}
-    return dict(enumerate(models)) if getattr(models[0], "ndim", 0) == 2 else None
 
 
 def _from_ratio(n: int, p_full: int, p_reduced: int, rss: float, ratio: float) -> ModelBias:

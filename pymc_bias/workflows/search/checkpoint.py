@@ -2,22 +2,13 @@
 
 import hashlib
 import os
-from dataclasses import dataclass, field
-from pathlib import Path as FilePath
+from pathlib import Path
 
 import numpy as np
 
 from pymc_bias.core.errors import InputError
-from pymc_bias.workflows.search.path import FoldResult, Path
-
-File = str | os.PathLike[str]
-
-
-@dataclass(eq=False)
-class Checkpoint:
-    fingerprint: str
-    path: Path | None = None
-    folds: list[FoldResult] = field(default_factory=list)
+from pymc_bias.workflows.search.path import Checkpoint
+from pymc_bias.workflows.storage import File, read, write
 
 
 def fingerprint(*parts: object) -> str:
@@ -29,9 +20,7 @@ def fingerprint(*parts: object) -> str:
 
 
 def resume(file: File, expected: str) -> Checkpoint:
-    from pymc_bias.workflows.storage import read
-
-    if not FilePath(file).exists():
+    if not Path(file).exists():
         # Writing at once shows an unusable place before any work can be lost.
         record(file, fresh := Checkpoint(expected))
         return fresh
@@ -46,6 +35,4 @@ def resume(file: File, expected: str) -> Checkpoint:
 
 def record(file: File | None, checkpoint: Checkpoint) -> None:
     if file is not None:
-        from pymc_bias.workflows.storage import write
-
         write(checkpoint, file)

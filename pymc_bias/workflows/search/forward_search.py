@@ -15,8 +15,9 @@ from pymc_bias.core.sampling import MCMC, as_mcmc
 from pymc_bias.design.design import Design
 from pymc_bias.design.inputs import read_models
 from pymc_bias.maths.correction import CorrectionRule
-from pymc_bias.workflows.search.checkpoint import Checkpoint, File, fingerprint, resume
+from pymc_bias.workflows.search.checkpoint import fingerprint, resume
 from pymc_bias.workflows.search.loop import Plan
+from pymc_bias.workflows.search.path import Checkpoint
 from pymc_bias.workflows.search.policies import CloseToReference, CorrectedLoo
 from pymc_bias.workflows.search.reference import Reference
 from pymc_bias.workflows.search.request import (
@@ -28,6 +29,7 @@ from pymc_bias.workflows.search.request import (
 from pymc_bias.workflows.search.result import SearchPath
 from pymc_bias.workflows.search.runner import Runner
 from pymc_bias.workflows.search.spaces import CustomSpace
+from pymc_bias.workflows.storage import File
 
 
 def forward_search(
@@ -92,14 +94,16 @@ def forward_search(
     method = "projection" if reference is not None else method
     rule, mcmc = CorrectionRule(bias_factor, guard, expected_max), as_mcmc(inference)
     max_terms = None if max_terms is None else check_count("max_terms", max_terms, least=0)
-    if callable(model) or hasattr(model, "formula") and hasattr(model, "fit"):
+    if callable(model) or (hasattr(model, "formula") and hasattr(model, "fit")):
         ours = {"link": link, "prior": prior, "offset": offset, "trials": trials}
         _refuse_for_own_model(ours, family, method)
         subject = custom_subject(CustomSpace.read(model, data, terms), mcmc)
         table = getattr(model, "data", data)
     else:
         if terms is not None:
-            raise InputError("terms= is for a function that builds models. Put them in the formula.")
+            raise InputError(
+                "terms= is for a function that builds models. Put them in the formula."
+            )
         design = read_models(
             [model],
             data,
@@ -114,7 +118,13 @@ def forward_search(
         table = data if isinstance(model, str) else model
 
     policy = CorrectedLoo(rule) if method == "loo" else CloseToReference()
-    plan = Plan(subject.make_engine, policy, forced_terms(subject, force), max_terms, integer_seed(random_seed))
+    plan = Plan(
+        subject.make_engine,
+        policy,
+        forced_terms(subject, force),
+        max_terms,
+        integer_seed(random_seed),
+    )
     rows, planned = subject.data, plan_folds(subject, table, validate, folds, groups, plan.seed)
     state = Checkpoint("")
     if checkpoint is not None:
@@ -125,7 +135,9 @@ def forward_search(
 
     names = tuple("" if term.is_intercept else term.name for term in rows.layout.terms)
     space = subject.space(outcome.path.terms)
-    result = SearchPath(space, names, outcome.path, policy, outcome.validation, outcome.not_validated)
+    result = SearchPath(
+        space, names, outcome.path, policy, outcome.validation, outcome.not_validated
+    )
     if test is None:
         return result
     new, y = _split_test(test)

@@ -35,7 +35,9 @@ class Plan:
 
 
 class Search:
-    def __init__(self, plan: Plan, data: Regression, context: Context, path: Path | None = None) -> None:
+    def __init__(
+        self, plan: Plan, data: Regression, context: Context, path: Path | None = None
+    ) -> None:
         self.plan, self.layout, self.n = plan, data.layout, data.n
         self.engine = plan.make_engine(data, context)
         self.path = path or self._begin()
@@ -64,7 +66,9 @@ class Search:
 
     def _begin(self) -> Path:
         forced = self.plan.forced
-        set_aside = self.engine.unusable([j for j in range(len(self.layout.terms)) if j not in forced])
+        set_aside = self.engine.unusable(
+            [j for j in range(len(self.layout.terms)) if j not in forced]
+        )
         try:
             return Path(forced, self.engine.accept(forced), set_aside)
         except FitError as error:
@@ -100,7 +104,14 @@ class Search:
             correction = self.plan.policy.correct(values[is_scored], gain, gain_se)
             diagnostics = None if scores.diagnostics is None else scores.diagnostics[is_scored]
             step = Step(
-                winner, fit, candidates[is_scored], values[is_scored], gain, gain_se, correction, diagnostics
+                winner,
+                fit,
+                candidates[is_scored],
+                values[is_scored],
+                gain,
+                gain_se,
+                correction,
+                diagnostics,
             )
         path.failures += [(len(path.steps) + 1, *failure) for failure in failures.items()]
         path.set_aside |= scores.set_aside

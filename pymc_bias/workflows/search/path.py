@@ -103,3 +103,10 @@ class Validation:
         centred = pointwise - pointwise.mean()
         sums = centred if self.group_of_row is None else np.bincount(self.group_of_row, centred)
         return float(np.sqrt(sums @ sums))
+
+
+@dataclass(eq=False)
+class Checkpoint:
+    fingerprint: str
+    path: Path | None = None
+    folds: list[FoldResult] = field(default_factory=list)

@@ -6,13 +6,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from pymc_bias.core.regression import Regression
-from pymc_bias.maths.correction import Correction, CorrectionRule, sum_se
+from pymc_bias.maths.correction import SMALL_DIFFERENCE, Correction, CorrectionRule, sum_se
 from pymc_bias.workflows.search.path import FoldResult, Path, Validation
 
 PATIENCE = 10
 """Steps that a search goes on past its suggestion, to show the over-fitting."""
-
-SMALL_DIFFERENCE = 4.0
 
 
 class Policy(Protocol):
@@ -45,9 +43,10 @@ class CorrectedLoo:
     def has_enough(self, path: Path) -> bool:
         if len(path.steps) < self.suggest(path) + PATIENCE:
             return False
-        # Many equal effects make the corrected path dip before it climbs.
-        corrected = path.corrected_elpd
-        return bool(corrected[-1] <= corrected[-1 - PATIENCE // 2 : -1].min())
+        # Many equal effects make the corrected path dip for a long way before it climbs. Their
+        # gains stay above S(K)²/2, which the best of K useless predictors seldom reaches.
+        recent = path.steps[-PATIENCE // 2 :]
+        return sum(s.gain - s.correction.expected_max**2 / 2 for s in recent if s.correction) <= 0
 
     def complete_fold(self, fold: FoldResult, engine: Any, held_out: Regression) -> FoldResult:
         return fold

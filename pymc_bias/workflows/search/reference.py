@@ -24,6 +24,7 @@ class Reference:
     linear_predictor: Any
     sigma: Any = None
     _mean_of: str | None = field(default=None, kw_only=True)
+    _response: np.ndarray | None = field(default=None, kw_only=True)
 
     @classmethod
     def from_fit(cls, fit: Any, model: Any) -> "Reference":
@@ -33,10 +34,8 @@ class Reference:
 
         family, mean, sigma = likelihood_parameters(fit, model)
         observed = read_group(fit, "observed_data")
-        reference = cls(mean, sigma, _mean_of=family)
-        if observed is not None and len(observed) == 1:
-            object.__setattr__(reference, "_response", np.ravel(observed.to_dataarray()))
-        return reference
+        response = np.ravel(observed.to_dataarray()) if observed and len(observed) == 1 else None
+        return cls(mean, sigma, _mean_of=family, _response=response)
 
 
 def read_reference(reference: Reference, design: Design) -> Any:
@@ -45,12 +44,16 @@ def read_reference(reference: Reference, design: Design) -> Any:
     from pymc_bias.maths.projection import Predictions
 
     if not isinstance(reference, Reference):
-        raise InputError("Give reference= as pb.Reference.from_fit(fit, model) or pb.Reference(eta, sigma).")
+        raise InputError(
+            "Give reference= as pb.Reference.from_fit(fit, model) or pb.Reference(eta, sigma)."
+        )
     family, data = design.encoder.response.family, design.regression
     if reference._mean_of not in (None, family.name):
         raise InputError(f"The reference is a {reference._mean_of} model. Give that as family=.")
     if family.is_gaussian == (reference.sigma is None):
-        raise InputError("A reference has draws of sigma exactly when family='gaussian'. Mend one of them.")
+        raise InputError(
+            "A reference has draws of sigma exactly when family='gaussian'. Mend one of them."
+        )
     eta = _draws_first(reference.linear_predictor)
     rows = _matching_rows(eta, design)
     eta = eta.reshape(-1, eta.shape[-1])
@@ -60,8 +63,7 @@ def read_reference(reference: Reference, design: Design) -> Any:
         raise InputError(
             f"A reference needs at least {_FEWEST_DRAWS} finite draws, and one positive σ for each."
         )
-    response = getattr(reference, "_response", None)
-    if response is not None and not np.allclose(response[rows], data.y):
+    if reference._response is not None and not np.allclose(reference._response[rows], data.y):
         raise InputError(
             "The reference was fitted to another response, to rows in another order, or with the "
             "other label as the success. Give the search the same rows and coding."

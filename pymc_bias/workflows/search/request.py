@@ -47,7 +47,11 @@ class Subject:
 
 
 def regression_subject(
-    design: Design, method: str, prior: str | Prior | None, mcmc: MCMC | None, reference: Reference | None
+    design: Design,
+    method: str,
+    prior: str | Prior | None,
+    mcmc: MCMC | None,
+    reference: Reference | None,
 ) -> Subject:
     family, folds = design.encoder.response.family, DEFAULT_FOLDS
     make_engine: Any
@@ -97,7 +101,9 @@ def forced_terms(subject: Subject, force: str | Iterable[str]) -> Terms:
     layout: Layout = subject.data.layout
     named = [subject.find_term(name) for name in ([force] if isinstance(force, str) else force)]
     intercepts = [j for j, term in enumerate(layout.terms) if term.is_intercept]
-    return tuple(sorted({*intercepts, *named, *(p for j in named for p in layout.terms[j].parents)}))
+    return tuple(
+        sorted({*intercepts, *named, *(p for j in named for p in layout.terms[j].parents)})
+    )
 
 
 def plan_folds(
@@ -130,4 +136,6 @@ def _own_engine(family: Family, method: str, prior: str | Prior | None, mcmc: MC
 
     # A normal approximation to a wide GLM is too rough for importance sampling.
     mcmc = mcmc or (None if family.is_gaussian else _REFERENCE_MCMC)
-    return RefittedReference(Specification(family, as_prior("r2d2" if prior is None else prior), mcmc))
+    return RefittedReference(
+        Specification(family, as_prior("r2d2" if prior is None else prior), mcmc)
+    )

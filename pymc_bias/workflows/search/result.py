@@ -83,7 +83,9 @@ class SearchPath(Presentable):
     def validated_se(self) -> float | None:
         """The standard error of `validated_elpd`."""
         pointwise = self._conclusion[1]
-        return self._validation.se(pointwise) if self._validation and pointwise is not None else None
+        return (
+            self._validation.se(pointwise) if self._validation and pointwise is not None else None
+        )
 
     @property
     def test_elpd(self) -> float | None:
@@ -154,7 +156,9 @@ class SearchPath(Presentable):
         """
         step = self._path.steps[self._check_size(size, least=1) - 1]
         is_loo = self.method == "loo"
-        columns = {"elpd": step.scores} if is_loo else {"divergence": step.scores.max() - step.scores}
+        columns = (
+            {"elpd": step.scores} if is_loo else {"divergence": step.scores.max() - step.scores}
+        )
         if step.diagnostics is not None:
             columns |= zip(Diagnostics._fields, step.diagnostics.T, strict=True)
         names = pd.Index([self._names[term] for term in step.candidates], name="term")
@@ -165,13 +169,25 @@ class SearchPath(Presentable):
         return self._model(size).coefficients(prob)
 
     def predict(
-        self, new_data: Any, size: int | None = None, *, prob: float = 0.9, offset: Any = None, trials: Any = None
+        self,
+        new_data: Any,
+        size: int | None = None,
+        *,
+        prob: float = 0.9,
+        offset: Any = None,
+        trials: Any = None,
     ) -> pd.DataFrame:
         """The `mean` with its interval, and `lower` and `upper` for a new observation."""
         return self._model(size).predict(new_data, prob, offset=offset, trials=trials)
 
     def log_predictive(
-        self, new_data: Any, size: int | None = None, *, y: Any = None, offset: Any = None, trials: Any = None
+        self,
+        new_data: Any,
+        size: int | None = None,
+        *,
+        y: Any = None,
+        offset: Any = None,
+        trials: Any = None,
     ) -> np.ndarray:
         """The log predictive density of each new row."""
         return self._model(size).log_predictive(new_data, y=y, offset=offset, trials=trials)
@@ -197,7 +213,12 @@ class SearchPath(Presentable):
         return self._model(size).draws(draws, chains, log_likelihood, random_seed)
 
     def to_pymc(
-        self, size: int | None = None, *, new_data: Any = None, offset: Any = None, trials: Any = None
+        self,
+        size: int | None = None,
+        *,
+        new_data: Any = None,
+        offset: Any = None,
+        trials: Any = None,
     ) -> "pm.Model":
         """The model in PyMC, with `beta` and `sigma`; on `new_data`, for posterior prediction.
 

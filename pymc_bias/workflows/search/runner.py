@@ -12,12 +12,13 @@ import numpy as np
 from pymc_bias.core.errors import InputError
 from pymc_bias.core.regression import Regression
 from pymc_bias.engines.protocol import Context
-from pymc_bias.workflows.search.checkpoint import Checkpoint, File, record
+from pymc_bias.workflows.search.checkpoint import record
 from pymc_bias.workflows.search.loop import Plan, Search
-from pymc_bias.workflows.search.path import INTERRUPTED, Path, Validation
+from pymc_bias.workflows.search.path import INTERRUPTED, Checkpoint, Path, Validation
 from pymc_bias.workflows.search.policies import PATIENCE
 from pymc_bias.workflows.search.progress import Progress
 from pymc_bias.workflows.search.validation import search_fold
+from pymc_bias.workflows.storage import File
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +88,9 @@ class Runner:
                 done.append(result)
                 record(self.file, self.state)
                 label = f"Validating, {len(done)} of {self.fold_count} folds"
-                self.progress.update(label, length * (1 + len(done)), length * (1 + self.fold_count))
+                self.progress.update(
+                    label, length * (1 + len(done)), length * (1 + self.fold_count)
+                )
         except InputError as error:
             return Outcome(path, not_validated=f"a fold failed. {str(error).rstrip('.')}")
         if not all(np.isfinite(fold.at_suggestion).all() for fold in done):

@@ -1,6 +1,6 @@
 """The two kinds of model space: our regressions, and the user's own models."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,9 @@ class RegressionSpace:
         response = self.design.encoder.response
         family = response.family
         modelled = f"P({response.name} = {response.success})" if response.success else response.name
-        return f"{modelled}, {family.name}" + ("" if family.is_gaussian else f" with {family.link} link")
+        return f"{modelled}, {family.name}" + (
+            "" if family.is_gaussian else f" with {family.link} link"
+        )
 
     def model(self, count: int, fit: Fit) -> FittedRegression:
         return FittedRegression(self.design, tuple(range(count)), fit)
@@ -47,8 +49,8 @@ class CustomSpace:
     layout: Layout
     positions: np.ndarray
     left_out: LeftOut
-    source: Any = None
-    table: pd.DataFrame | None = None
+    source: Any = field(default=None, metadata={"stored": False})
+    table: pd.DataFrame | None = field(default=None, metadata={"stored": False})
 
     description = "your own model"
 
@@ -60,7 +62,9 @@ class CustomSpace:
         source: Any
         if is_bambi(model):
             if data is not None or terms is not None:
-                raise InputError("A Bambi model brings its own data and terms. Remove those arguments.")
+                raise InputError(
+                    "A Bambi model brings its own data and terms. Remove those arguments."
+                )
             source = BambiSource(model)
             data, names, columns = model.data, source.terms, source.variables
         else:
@@ -71,8 +75,17 @@ class CustomSpace:
             return cls(layout, np.arange(source.count_rows()), LeftOut(0, {}), source)
         table = Table.of(data)
         used = {name: True for name in columns if name in table}
-        positions, left_out = complete_rows(table, used) if used else (np.arange(len(table)), LeftOut(0, {}))
+        positions, left_out = (
+            complete_rows(table, used) if used else (np.arange(len(table)), LeftOut(0, {}))
+        )
         return cls(layout, positions, left_out, source, as_pandas(data).iloc[positions].copy())
+
+    def reattached(self, model: Any, data: Any, names: tuple[str, ...]) -> "CustomSpace":
+        """After loading; `names` are all the terms that were searched."""
+        fresh = self.read(model, data, names if callable(model) else None)
+        if not np.array_equal(fresh.positions, self.positions):
+            raise InputError("These are not the rows that were searched. Give the same data.")
+        return replace(self, source=fresh.source, table=fresh.table)
 
     def keep_terms(self, terms: Terms) -> "CustomSpace":
         return replace(self, layout=self.layout.keep(terms))
@@ -94,7 +107,8 @@ class FittedCustom:
         flat = posterior.to_stacked_array("parameter", ["chain", "draw"])
         values = flat.values.reshape(-1, flat.sizes["parameter"])
         labels = [
-            name + (f"[{', '.join(map(str, place))}]" if (place := [p for p in rest if p == p]) else "")
+            name
+            + (f"[{', '.join(map(str, place))}]" if (place := [p for p in rest if p == p]) else "")
             for name, *rest in flat.indexes["parameter"]
         ]
         lower, upper = np.quantile(values, interval_ends(prob), axis=0)
@@ -105,23 +119,33 @@ class FittedCustom:
         new = _new_rows(new_data, columns)
         outcomes = self._source.simulate(self.names, self.space.table, self.fit.posterior, new)
         lower, upper = np.quantile(outcomes, interval_ends(prob), axis=0, method="inverted_cdf")
-        return pd.DataFrame({"mean": outcomes.mean(axis=0), "lower": lower, "upper": upper}, new.index)
+        return pd.DataFrame(
+            {"mean": outcomes.mean(axis=0), "lower": lower, "upper": upper}, new.index
+        )
 
     def log_predictive(self, new_data: Any, **columns: Any) -> np.ndarray:
         new = _new_rows(new_data, columns)
-        return log_mean_exp(self._source.log_likelihood(self.names, self.space.table, self.fit.posterior, new))
+        return log_mean_exp(
+            self._source.log_likelihood(self.names, self.space.table, self.fit.posterior, new)
+        )
 
     def loo(self) -> Any:
         from pymc_bias.hosts.adapter import make_loo
 
         kept = self.fit.posterior
         draws = kept.posterior.sizes["chain"] * kept.posterior.sizes["draw"]
-        return make_loo(self.fit.pointwise, self.space.positions, kept.p_loo, self.fit.pareto_k, draws)
+        return make_loo(
+            self.fit.pointwise, self.space.positions, kept.p_loo, self.fit.pareto_k, draws
+        )
 
     def draws(self, draws: int | None, *_: Any) -> Any:
         if draws is not None:
-            raise InputError("Your own model keeps the draws it was fitted with. For more, sample to_pymc().")
-        return self.fit.posterior.container()
+            raise InputError(
+                "Your own model keeps the draws it was fitted with. For more, sample to_pymc()."
+            )
+        from pymc_bias.hosts.sources import container_of
+
+        return container_of(self.fit.posterior)
 
     def to_pymc(self, new_data: Any, **columns: Any) -> Any:
         table = self.space.table if new_data is None else _new_rows(new_data, columns)
@@ -130,7 +154,9 @@ class FittedCustom:
     @property
     def _source(self) -> Any:
         if self.space.source is None:
-            raise InputError("A file does not hold your model. Give it to pb.load as model= and data=.")
+            raise InputError(
+                "A file does not hold your model. Give it to pb.load as model= and data=."
+            )
         return self.space.source
 
 
@@ -149,6 +175,12 @@ def _new_rows(new_data: Any, columns: dict[str, Any]) -> pd.DataFrame:
 
 def _term_names(terms: Any) -> list[str]:
     names = [] if terms is None or isinstance(terms, str) else list(terms)
-    if not names or not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
-        raise InputError("With a function that builds models, give terms= as a list of distinct names.")
+    if (
+        not names
+        or not all(isinstance(name, str) for name in names)
+        or len(set(names)) < len(names)
+    ):
+        raise InputError(
+            "With a function that builds models, give terms= as a list of distinct names."
+        )
     return sorted(names) if isinstance(terms, set | frozenset) else names

@@ -36,7 +36,11 @@ def path_table(
     if test is not None:
         columns["elpd_test"] = test.sum(axis=1)
     if reference is not None:
-        gaps = curve - validation.gather("benchmark") if validation else [f.pointwise - reference for f in fits]
+        gaps = (
+            curve - validation.gather("benchmark")
+            if validation
+            else [f.pointwise - reference for f in fits]
+        )
         columns["reference_gap"] = [gap.sum() for gap in gaps]
         columns["reference_gap_se"] = list(map(validation.se if validation else sum_se, gaps))
     columns["se"] = [sum_se(fit.pointwise) for fit in fits]

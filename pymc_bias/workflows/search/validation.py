@@ -27,7 +27,9 @@ def deal_folds(data: Regression, count: int, groups: np.ndarray | None, seed: in
 
 def check_folds(folds: np.ndarray, groups: np.ndarray | None) -> None:
     if folds.max() < 1:
-        raise InputError("Validation needs at least two folds or groups. Give more, or validate=False.")
+        raise InputError(
+            "Validation needs at least two folds or groups. Give more, or validate=False."
+        )
     if groups is not None and len(np.unique(groups * (folds.max() + 1) + folds)) > groups.max() + 1:
         raise InputError("A group has rows in several folds. Give groups= or folds=, not both.")
 

@@ -1,4 +1,6 @@
-"""Data for McLatchie and Vehtari's two simulated experiments."""
+"""Example data: one real table, and McLatchie and Vehtari's two simulated experiments."""
+
+from importlib.resources import files
 
 import numpy as np
 import pandas as pd
@@ -7,6 +9,15 @@ from pymc_bias.core.checks import RandomSeed, check_between, check_count
 
 _BLOCK = 5
 _RELATIVE_WEIGHTS = np.repeat([1, 0.5, 0.25], _BLOCK)
+
+
+def load_diabetes() -> pd.DataFrame:
+    """Ten baseline measurements of 442 patients, and their disease's `progression` a year later.
+
+    From Efron, Hastie, Johnstone and Tibshirani (2004), as distributed with scikit-learn.
+    """
+    with files("pymc_bias").joinpath("data/diabetes.csv").open() as file:
+        return pd.read_csv(file)
 
 
 def simulate_one_effect(
