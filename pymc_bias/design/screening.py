@@ -12,8 +12,8 @@ from pymc_bias.design.table import Table, is_missing
 
 MAX_IMPLIED_LEVELS = 100
 _IDENTIFIER = re.compile(
-    r"(?i:^(id|idx|index|row|rownames?|row[ _.]?n\w*|obs|case|subject|unnamed.*)$|[ _.]id$|^id[ _.])"
-    r"|[a-z](Id|ID)$"
+    r"(?i:^(id|idx|index|row|rownames?|row[ _.]?n\w*|obs|case|subject|unnamed.*)$"
+    r"|[ _.]id$|^id[ _.])|[a-z](Id|ID)$"
 )
 
 
@@ -64,7 +64,7 @@ def require_complete(table: Table, used: Mapping[str, bool]) -> None:
 
 def is_padding(table: Table, name: str) -> bool:
     """An empty column with no name, as a trailing separator leaves in a file."""
-    return bool(re.fullmatch(r"(Unnamed: \d+)?", name)) and is_missing(table.column(name)).all()
+    return bool(re.fullmatch(r"(Unnamed: \d+)?", name) and is_missing(table.column(name)).all())
 
 
 def refuse_identifier(factor: Factor, values: np.ndarray, *, implied: bool) -> None:
@@ -105,7 +105,7 @@ def _refuse_totals_row(table: Table, names: list[str], rows: np.ndarray) -> None
             above, last = column[: rows[-1]], column[rows[-1]]
             if not np.isfinite(last) or abs(np.nansum(above) - last) > 1e-4 * abs(last):
                 return
-            matches += np.count_nonzero(above) > 4 and abs(last) > np.nanmax(np.abs(above))
+            matches += bool(np.count_nonzero(above) > 4 and abs(last) > np.nanmax(np.abs(above)))
     if matches > 1:
         raise InputError(
             f"Row {table.row_name(rows[-1])} holds the totals of the rows above it. Drop it."

@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ import pandas as pd
 from pymc_bias.core.errors import InputError, listing
 from pymc_bias.core.limits import MAX_DESIGN_VALUES, check_size
 
-Column = np.ndarray | pd.Categorical
+Column: TypeAlias = np.ndarray | pd.Categorical
 """Floats with NaN where missing, or labels."""
 
 _NUMBER_LIKE = re.compile(
@@ -168,7 +168,7 @@ def _is_default(index: pd.Index) -> bool:
 
 def _as_array(values: Any) -> np.ndarray:
     if isinstance(values, np.ma.MaskedArray):
-        return values.astype(float).filled(np.nan)
+        return np.ma.filled(values.astype(float), np.nan)
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -229,7 +229,7 @@ def _date_error(name: str) -> InputError:
 
 
 def _refuse_shifted_header(frame: pd.DataFrame) -> None:
-    """With more fields than names, read_csv makes an index of the first ones and shifts the rest."""
+    """Given more fields than names, read_csv indexes by the first ones and shifts the rest."""
     index = frame.index
     if frame.empty or any(index.names) or isinstance(index, pd.RangeIndex):
         return

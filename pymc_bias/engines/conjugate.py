@@ -24,6 +24,14 @@ _REASONS = {kernel.DEPENDENT: DEPENDENT, kernel.UNPREDICTABLE: _UNPREDICTABLE}
 class ConjugateEngine(RegressionEngine):
     """Keeps `Z` orthogonal to the model in hand, so a step costs O(np)."""
 
+    _size: int
+    _dof: int
+    _model: np.ndarray
+    _weights: np.ndarray
+    _residual: np.ndarray
+    _residual_tail: np.ndarray
+    _slack: np.ndarray
+
     def __init__(self, data: Regression, prior: Flat | Normal) -> None:
         super().__init__(data, GAUSSIAN)
         self._may_widen = prior == Normal()
@@ -118,7 +126,7 @@ class ConjugateEngine(RegressionEngine):
         )
 
     def _reset(self, prior: Flat | Normal) -> None:
-        for term in np.flatnonzero(self._touched):
+        for term in np.flatnonzero(self._touched).tolist():
             span = slice(*self.layout.starts[term : term + 2])
             self.Z[span] = self.standardiser.apply(self.data.X, [term])
             self._tails[span], self._swept[span] = 0, 0

@@ -32,7 +32,8 @@ def make_container(groups: Mapping[str, xr.Dataset]) -> Any:
     return az.InferenceData(**groups)
 
 
-def read_group(fit: Any, name: str) -> xr.Dataset | None:
+def read_group(fit: Any, name: str) -> Any:
+    """A dataset, or None."""
     group = getattr(fit, name, None)
     return group.to_dataset() if isinstance(group, xr.DataTree) else group
 
@@ -40,16 +41,16 @@ def read_group(fit: Any, name: str) -> xr.Dataset | None:
 def with_groups(fit: Any, **groups: xr.Dataset) -> Any:
     """A new container; `fit` is left as it is."""
     names = fit.children if isinstance(fit, xr.DataTree) else fit.groups()
-    return make_container({name: read_group(fit, name) for name in names} | groups)  # type: ignore[arg-type]
+    return make_container({name: read_group(fit, name) for name in names} | groups)
 
 
 @dataclass(frozen=True, eq=False)
 class Elpd:
     """An ArviZ LOO, WAIC or K-fold result, on the log scale."""
 
-    pointwise: xr.DataArray | None
+    pointwise: Any
     p: float
-    pareto_k: np.ndarray | None
+    pareto_k: Any
     good_k: float
     is_subsampled: bool
 

@@ -94,7 +94,7 @@ class _Packer:
             return ["same", self._seen[id(record)]]
         names = (
             record._fields
-            if isinstance(record, tuple)
+            if hasattr(record, "_fields")
             else [f.name for f in fields(record) if f.metadata.get("stored", True)]
         )
         packed = {name: self.pack(getattr(record, name)) for name in names}

@@ -93,7 +93,7 @@ class RegressionModel:
         if isinstance(self.prior, Flat):
             return pm.Flat(f"{SLOPES}_z", dims="slope")
         if isinstance(self.prior, Normal):
-            scale = self.prior.scale * (noise if self.family.is_gaussian else 1)
+            scale = (noise if self.family.is_gaussian else pt.ones(())) * self.prior.scale
             return pm.Normal(f"{SLOPES}_z", 0, scale, dims="slope")
         return shrinkage_coefficients(SLOPES, self.prior, self.n_obs, noise, dims="slope")
 

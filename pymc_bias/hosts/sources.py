@@ -45,7 +45,7 @@ def container_of(kept: KeptDraws) -> Any:
 
 def only_variable(fit: Any, group: str) -> np.ndarray:
     """Draws × values."""
-    (values,) = read_group(fit, group).data_vars.values()  # type: ignore[union-attr]
+    (values,) = read_group(fit, group).data_vars.values()
     return values.values.reshape(values.shape[0] * values.shape[1], -1)
 
 
@@ -101,7 +101,8 @@ class FunctionSource:
     ) -> tuple[pm.Model, np.ndarray]:
         """Joined to the fitted rows, new ones get the same codes for levels and groups."""
         remedy = (
-            "Make the function treat each row on its own: standardise beforehand, and declare every "
+            "Make the function treat each row on its own: standardise beforehand, and declare "
+            "every "
             "level with a pandas category."
         )
         if data is None:

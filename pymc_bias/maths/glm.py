@@ -57,7 +57,7 @@ class Glm:
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each row of `columns`: the log posterior's peak, the log evidence, and Laplace LOO.
 
-        `start` covers the columns that the candidates share. No result has the likelihood's constant.
+        `start` covers the shared columns. No result has the likelihood's constant.
         """
         count, width = columns.shape
         start = np.concatenate([start, np.zeros(width - len(start))])

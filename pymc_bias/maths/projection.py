@@ -69,7 +69,7 @@ class Clusters:
     def gaussian_scores(
         self, residuals: np.ndarray, remainders: np.ndarray, floor: float
     ) -> np.ndarray:
-        """Minus the divergence, up to a constant, once each of candidates × columns × rows enters."""
+        """Minus the divergence, up to a constant, for candidates × columns × rows."""
         pulls = (remainders.reshape(-1, residuals.shape[1]) @ residuals.T).reshape(
             *remainders.shape[:2], -1
         )

@@ -1,7 +1,8 @@
 """MCMC for a shrinkage prior's scales in Gaussian regression, with β and σ integrated out.
 
 The state is one log variance for each column, then the horseshoe's log τ² and log c².
-`shapes` holds R2D2's two beta parameters and concentration, or log τ₀² and the slab's shape and rate.
+`shapes` holds R2D2's two beta parameters and concentration, or the horseshoe's log τ₀² and its
+slab's shape and rate.
 """
 
 import math

@@ -55,7 +55,7 @@ def _sparse_start(densities: np.ndarray) -> np.ndarray:
 def pseudo_bma_weights(
     pointwise: np.ndarray, normal_noise: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """By the Bayesian bootstrap; for many rows by its normal limit, given as replicates × models."""
+    """By the Bayesian bootstrap, or for many rows its normal limit (replicates × models)."""
     differences, n = pointwise - pointwise[0], pointwise.shape[1]
     if n > _MOST_ROWS_TO_RESAMPLE:
         totals = differences.sum(axis=1) + normal_noise

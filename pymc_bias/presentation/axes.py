@@ -1,7 +1,7 @@
 """What the plots share. Colours come from the active style, and line styles carry the meaning."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -54,7 +54,7 @@ def legend_above(ax: "Axes", columns: int = 2) -> None:
 def draw_candidates(
     ax: "Axes", gains: np.ndarray, winner: object, correction: Correction, rival: str
 ) -> "Axes":
-    """A histogram of the candidates' gains, with the half-normal that was fitted to its upper half."""
+    """A histogram of the gains, with the half-normal that was fitted to their upper half."""
     median, scale = np.median(gains), correction.scale
     # A few hopeless models would squeeze the part that matters into one bar.
     shown = gains[gains >= median - 5 * (gains.max() - median)]
@@ -71,8 +71,14 @@ def draw_candidates(
         linestyle="--",
         label=f"threshold {correction.threshold:.1f}",
     )
-    marks = {"markersize": 10, "linestyle": "", "clip_on": False, "zorder": 4, "color": "C1"}
-    ax.plot(correction.gain, 0, marker="^", label=f"best: {plain(winner)}", **marks)  # type: ignore[arg-type]
+    marks: dict[str, Any] = {
+        "markersize": 10,
+        "linestyle": "",
+        "clip_on": False,
+        "zorder": 4,
+        "color": "C1",
+    }
+    ax.plot(correction.gain, 0, marker="^", label=f"best: {plain(winner)}", **marks)
     if correction.corrected_gain != correction.gain:
         ax.plot(
             correction.corrected_gain,
@@ -81,7 +87,7 @@ def draw_candidates(
             mfc="none",
             label="its corrected gain",
             **marks,
-        )  # type: ignore[arg-type]
+        )
     ax.set(xlabel=f"elpd gain over {rival}", ylabel="candidates")
     ax.locator_params(axis="y", integer=True)
     legend_above(ax)

@@ -50,7 +50,8 @@ def _facts(result: Comparison) -> list[str]:
         outcome = "it is kept, being above S(K) of its own standard errors"
     return [
         f"Threshold {result.threshold:.2f} = S({result.candidates}) {result.expected_max:.2f} × "
-        f"scale {result.scale:.2f}: the gain expected of the best of {counted(result.candidates, 'equal model')}.",
+        f"scale {result.scale:.2f}: the gain expected of the best of "
+        f"{counted(result.candidates, 'equal model')}.",
         f"The best gain over {_rival(result)} is {result.gain:z.1f}{se}; {outcome}.",
     ]
 
@@ -97,7 +98,8 @@ def _advice(result: Comparison) -> list[str]:
     apart = "Average or stack the two, or keep both."
     if len(result._fitted) < 2:
         return [
-            "If the two are nested and the priors reasonable, take the larger; if not, average or stack them, or keep both."
+            "If the two are nested and the priors reasonable, take the larger; if not, average "
+            "or stack them, or keep both."
         ]
     smaller, larger = sorted(
         (set(m.whole.regression.layout.names(m.terms)) for m in result._fitted.values()), key=len

@@ -19,7 +19,8 @@ def _(bias: ModelBias) -> Summary:
     prob = bias.calibrated.prob_reduced_better
     prob = max(prob, 1 - prob)
     verdict = (
-        f"The {bias.preferred} model is {'narrowly ' if prob < _CLOSE_CALL else ''}preferred: it is "
+        f"The {bias.preferred} model is {'narrowly ' if prob < _CLOSE_CALL else ''}preferred: it "
+        "is "
         f"the better one with probability {'over 0.999' if prob > 0.999 else f'{prob:.3f}'}."
     )
     cautions = _data_notes(bias)
@@ -49,14 +50,16 @@ def _(biases: ModelBiases) -> Summary:
     if better:
         verdict = f"Preferred to the full model: {listing(better)}."
     return Summary(
-        f"Model bias δ of {counted(len(biases), 'reduced model')} (n = {first.n:,}, p = {first.p_full})",
+        f"Model bias δ of {counted(len(biases), 'reduced model')} (n = {first.n:,}, p = "
+        f"{first.p_full})",
         ["model", "preferred", "p − p₀", "mean", "5%", "95%", "P(δ < p − p₀)"],
         [
             [str(name), b.preferred, str(b.threshold), *_cells(b.calibrated)]
             for name, b in biases.items()
         ],
         [
-            "Posteriors are under the calibrated prior. Each row takes its model as fixed in advance."
+            "Posteriors are under the calibrated prior. Each row takes its model as fixed in "
+            "advance."
         ],
         verdict,
         _data_notes(first),
@@ -79,7 +82,8 @@ def _(check: DrawCheck) -> Summary:
             for row in check.table.itertuples()
         ],
         [
-            f"p = {check.p_value:.2g} (fails below {check.level:g}); {check.effective_draws:,.0f} effective draws."
+            f"p = {check.p_value:.2g} (fails below {check.level:g}); {check.effective_draws:,.0f} "
+            "effective draws."
         ],
         verdict,
         labels=0,

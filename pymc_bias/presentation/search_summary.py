@@ -58,12 +58,14 @@ def _facts(path: SearchPath) -> list[str]:
         facts.append(f"In every model: {listing(path.forced)}.")
     if path.method == "projection":
         facts.append(
-            f"The reference model's elpd is {path.reference_elpd:,.1f}. The order-statistic correction "
+            f"The reference model's elpd is {path.reference_elpd:,.1f}. The order-statistic "
+            "correction "
             f"is for LOO rankings, and is not applied."
         )
     elif path.order and len(path._path.steps[0].candidates) >= _MANY_TERMS:
         facts.append(
-            "With this many terms, McLatchie and Vehtari advise trying projection too (method='projection')."
+            "With this many terms, McLatchie and Vehtari advise trying projection too "
+            "(method='projection')."
         )
     return facts
 
@@ -79,7 +81,8 @@ def _verdict(path: SearchPath) -> str:
         )
     else:
         column = "elpd_corrected" if path.method == "loo" else "elpd"
-        verdict += f" Its {'corrected ' * (path.method == 'loo')}elpd, {path.table[column][size]:,.1f}, is not validated and may be optimistic."
+        name, value = "corrected elpd" if path.method == "loo" else "elpd", path.table[column][size]
+        verdict += f" Its {name}, {value:,.1f}, is not validated and may be optimistic."
     if path.test_elpd is not None:
         verdict += f" Test elpd {path.test_elpd:,.1f} (se {path.test_se:,.1f})."
     return verdict
@@ -104,13 +107,15 @@ def _doubts(path: SearchPath) -> list[str]:
         gain = path._conclusion[1] - validation.gather("held_out")[0]
         if gain.sum() < validation.se(gain):
             doubts.append(
-                f"On held-out rows the search gains {gain.sum():z.1f} (se {validation.se(gain):.1f}) "
+                f"On held-out rows the search gains {gain.sum():z.1f} (se "
+                f"{validation.se(gain):.1f}) "
                 f"over size 0, so the suggested terms may be noise."
             )
     if validation and (high := sum(fold.pareto_k > HIGH_PARETO_K for fold in validation.folds)):
         doubts.append(
             f"Reweighting the reference was unreliable in {high} of {len(validation.folds)} folds "
-            f"(high Pareto k), which makes validation optimistic. Use more folds, or prior= to refit."
+            "(high Pareto k), which makes validation optimistic. Use more folds, or prior= to "
+            "refit."
         )
     return doubts
 

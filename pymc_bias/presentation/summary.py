@@ -98,5 +98,6 @@ def left_out_notes(left_out: LeftOut | None) -> list[str]:
     shown = ", ".join(f"{name!r} ({count:,})" for name, count in worst[:5])
     more = f" and {counted(len(worst) - 5, 'more column')}" if len(worst) > 5 else ""
     return [
-        f"Left out of every model: {counted(left_out.rows, 'row')}, for missing values in {shown}{more}."
+        f"Left out of every model: {counted(left_out.rows, 'row')}, for missing values in "
+        f"{shown}{more}."
     ]

@@ -94,7 +94,8 @@ class FittedRegression:
         draws = (stored or 1000) if draws is None else check_count("draws", draws)
         if stored is not None and draws > stored:
             raise InputError(
-                f"This model has {stored} draws for each of {chains} chains. For more, sample to_pymc()."
+                f"This model has {stored} draws for each of {chains} chains. For more, sample "
+                "to_pymc()."
             )
         check_draw_matrix(draws * chains, len(data.X), "Ask for fewer draws.")
         rng, Z = np.random.default_rng(random_seed), self._standardise(data)

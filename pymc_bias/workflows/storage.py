@@ -38,7 +38,7 @@ _PARTS = (
 
 
 def save(result: Any, file: File) -> None:
-    """Write any of our results to a netCDF file, atomically. It includes the columns that it uses."""
+    """Write any of our results to netCDF, atomically. The file holds the columns that it uses."""
     if not isinstance(result, _RESULTS):
         raise InputError(
             f"save takes a pymc_bias result and then a file name, not a {type(result).__name__}."

@@ -44,7 +44,8 @@ def read_pointwise(models: Any, var_name: str | None) -> tuple[dict[Any, Scored]
     if not (is_finite := np.isfinite(matrix)).all():
         model, row = np.argwhere(~is_finite)[0]
         raise InputError(
-            f"Model {list(scored)[model]!r} has a pointwise elpd of {matrix[model, row]} at position "
+            f"Model {list(scored)[model]!r} has a pointwise elpd of {matrix[model, row]} at "
+            "position "
             f"{row}, so it cannot be ranked. Mend that model or leave it out."
         )
     if matrix.shape[1] < 2:
@@ -83,7 +84,7 @@ def _read(name: Any, model: Any, var_name: str | None) -> Scored:
     response, elpd = fitted and fitted.whole.regression.y, read_elpd(model)
     if elpd is None:
         variable = _observed_name(name, model, var_name)
-        if not np.isfinite(read_group(model, "log_likelihood")[variable].values).all():  # type: ignore[index]
+        if not np.isfinite(read_group(model, "log_likelihood")[variable].values).all():
             raise InputError(
                 f"Model {name!r} has a NaN or infinite log-likelihood. Mend it or leave it out."
             )

@@ -90,7 +90,7 @@ class Comparison(Presentable, Correction):
         offset: Any = None,
         trials: Any = None,
     ) -> pd.DataFrame:
-        """Predictions averaged with "stacking" or "pseudo-bma+" weights; see `SearchPath.predict`."""
+        """As `SearchPath.predict`, averaged with "stacking" or "pseudo-bma+" weights."""
         models, shares = self._weighted(weights)
         parts = [model.encode(new_data, False, offset=offset, trials=trials) for model in models]
         members = [

@@ -60,7 +60,7 @@ def sample_exact(
 def prediction_model(model: "pm.Model", new_data: Any) -> "pm.Model":
     """A `bias_model`'s likelihood on new rows, with the mean as `mu`.
 
-    Use it as `pm.sample_posterior_predictive(idata, prediction_model(model, new), predictions=True)`.
+    Give it to `pm.sample_posterior_predictive` with the fit and `predictions=True`.
     """
     from pymc_bias.hosts.bias_model import problem_of
 

@@ -32,10 +32,12 @@ class Step:
 
 @dataclass(eq=False)
 class Path:
-    """Attributes:
-    start: The fit of the forced terms alone.
-    failures: The size, the term and the error of each fit that failed.
-    own_length: Where the stopping rule ended the search, if it was then made to go on.
+    """The steps so far.
+
+    Attributes:
+        start: The fit of the forced terms alone.
+        failures: The size, the term and the error of each fit that failed.
+        own_length: Where the stopping rule ended the search, if it was then made to go on.
     """
 
     forced: Terms
@@ -85,9 +87,11 @@ class FoldResult:
 
 @dataclass(frozen=True, eq=False)
 class Validation:
-    """Attributes:
-    fold_of_row: The fold that held out each row.
-    group_of_row: Rows of one group count as one observation in standard errors.
+    """The results of all folds.
+
+    Attributes:
+        fold_of_row: The fold that held out each row.
+        group_of_row: Rows of one group count as one observation in standard errors.
     """
 
     folds: tuple[FoldResult, ...]

@@ -102,8 +102,9 @@ class SearchPath(Presentable):
         """For a projection, the reference model's elpd: validated if possible, else by PSIS-LOO."""
         if self._path.start.reference is None:
             return None
-        held_out = self._validation and self._validation.gather("benchmark")
-        return float(np.sum(self._path.start.reference if held_out is None else held_out))
+        if self._validation is None:
+            return float(self._path.start.reference.sum())
+        return float(self._validation.gather("benchmark").sum())
 
     @property
     def table(self) -> pd.DataFrame:
@@ -160,7 +161,7 @@ class SearchPath(Presentable):
             {"elpd": step.scores} if is_loo else {"divergence": step.scores.max() - step.scores}
         )
         if step.diagnostics is not None:
-            columns |= zip(Diagnostics._fields, step.diagnostics.T, strict=True)
+            columns.update(zip(Diagnostics._fields, step.diagnostics.T, strict=True))
         names = pd.Index([self._names[term] for term in step.candidates], name="term")
         return pd.DataFrame(columns, index=names).iloc[np.argsort(-step.scores, kind="stable")]
 

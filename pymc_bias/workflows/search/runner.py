@@ -23,9 +23,7 @@ from pymc_bias.workflows.storage import File
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """Attributes:
-    not_validated: Why a validation that was wanted is missing.
-    """
+    """`not_validated` says why a validation that was wanted is missing."""
 
     path: Path
     validation: Validation | None = None

@@ -41,9 +41,11 @@ class RegressionSpace:
 
 @dataclass(frozen=True, eq=False)
 class CustomSpace:
-    """Attributes:
-    source, table: What builds the models. They are not stored in files, so may be None.
-    positions: Where each row of `table` stands in the user's data.
+    """The terms and rows of a search of the user's own model.
+
+    Attributes:
+        source, table: What builds the models. They are not stored in files, so may be None.
+        positions: Where each row of `table` stands in the user's data.
     """
 
     layout: Layout
