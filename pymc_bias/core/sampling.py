@@ -10,7 +10,8 @@ class MCMC:
     """Fit every candidate by NUTS and score it by PSIS-LOO.
 
     Attributes:
-        draws: Draws in each chain for a reported model. Candidates get half as many.
+        draws: Draws in each chain for a reported model. Candidates, folds and a projection's
+            reference get half as many.
         tune: Warm-up draws in each chain. The default is 150 for our normal and flat priors, whose
             posteriors are rescaled beforehand, 400 for our shrinkage priors, and 1,000 for yours.
         chains: Chains for each model, run one after another.

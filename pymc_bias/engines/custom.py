@@ -79,7 +79,7 @@ def _fit(
 ) -> Fit:
     names, settings = data.layout.names(terms), given.settings
     run = Run(
-        settings.draws if is_reported else settings.draws // 2,
+        settings.draws if is_reported and not context.is_fold else settings.draws // 2,
         settings.tune or 1000,
         settings.chains,
         settings.target_accept or 0.8,

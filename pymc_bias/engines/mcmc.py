@@ -68,7 +68,7 @@ def _fit(
     scale = getattr(guide.prior, "scale", np.inf)
     shrinkage = None if data.layout.is_intercept.all() else shrinkage
     run = Run(
-        settings.draws if is_reported else settings.draws // 2,
+        settings.draws if is_reported and not context.is_fold else settings.draws // 2,
         settings.tune or (400 if shrinkage else 150),
         settings.chains,
         settings.target_accept or (0.95 if shrinkage else 0.8),

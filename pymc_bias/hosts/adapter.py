@@ -1,4 +1,4 @@
-"""Every difference between ArviZ 0.23 and ArviZ 1.x. ArviZ loads only when a call needs it."""
+"""Every difference between the two generations of PyMC, ArviZ and Bambi. None loads on import."""
 
 import warnings
 from collections.abc import Mapping
@@ -134,6 +134,13 @@ def comparison_table(columns: dict[str, Any], names: list[Any]) -> pd.DataFrame:
         return table
     table = table.assign(elpd_diff=table["elpd_diff"].abs(), scale="log")
     return table.rename(columns={"elpd": "elpd_loo", "p": "p_loo"})
+
+
+def start_chain(step: Any, rng: np.random.Generator, tune: int, draws: int) -> None:
+    if hasattr(step, "setup_chain"):
+        step.setup_chain(rng, tune, draws)
+    else:
+        step.set_rng(rng)
 
 
 def bambi_parameters(model: Any) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import numpy as np
 import pymc as pm
 
 from pymc_bias.core.errors import InputError
+from pymc_bias.hosts.adapter import start_chain
 
 
 class Run(NamedTuple):
@@ -69,10 +70,9 @@ class PymcSampler:
 
     def _chain(self, run: Run, rng: np.random.Generator) -> Chains:
         step, values, divergences = self._step, [], 0
-        step.set_rng(rng)
+        start_chain(step, rng, run.tune, run.draws)
         step.step_adapt._target = run.target_accept
         step.reset_tuning()
-        step.tune, step.iter_count = True, 0
         point = {name: x + rng.uniform(-1, 1, x.shape) for name, x in self._start.items()}
         for draw in range(-run.tune, run.draws):
             if draw == 0:

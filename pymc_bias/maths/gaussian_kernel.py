@@ -171,7 +171,7 @@ def score_terms(
             )
             sums = _log_sums(Z[first], *state, 0.0, 0.0, new_rss)
         new_dof = dof if penalty > 0 else dof - added
-        elpd = (new_dof - 2) / 2 * (sums[1] - sums[0]) + 0.5 * (sums[0] - n * np.log(new_rss))
+        elpd = (new_dof - 1) / 2 * (sums[1] - sums[0]) + 0.5 * (sums[0] - n * np.log(new_rss))
         # An exact fit must win, so that the engine can refuse it by name.
         results[place, 0] = np.inf if new_rss < 1e-24 * rss else elpd
         results[place, 1] = new_dof

@@ -19,4 +19,4 @@ def student_loo(
 ) -> np.ndarray:
     """Pointwise log densities from the residuals e and `slack` = 1 − h."""
     kept_share = np.log1p(-(residual**2) / (slack * rss))
-    return log_constant(dof) + 0.5 * np.log(slack / rss) + (dof - 2) / 2 * kept_share
+    return log_constant(dof) + 0.5 * np.log(slack / rss) + (dof - 1) / 2 * kept_share

@@ -23,7 +23,7 @@ from pymc_bias.workflows.search.reference import Reference, read_reference
 from pymc_bias.workflows.search.spaces import CustomSpace, RegressionSpace
 from pymc_bias.workflows.search.validation import DEFAULT_FOLDS, check_folds, deal_folds
 
-_REFERENCE_MCMC = MCMC(draws=300)
+_REFERENCE_MCMC = MCMC(draws=600)
 
 
 @dataclass(frozen=True, eq=False)
