@@ -30,7 +30,8 @@ class RegressionSpace:
     def description(self) -> str:
         response = self.design.encoder.response
         family = response.family
-        modelled = f"P({response.name} = {response.success})" if response.success else response.name
+        is_binary = family.name == "binomial" and self.design.encoder.trials is None
+        modelled = f"P({response.name} = {response.success or 1})" if is_binary else response.name
         return f"{modelled}, {family.name}" + (
             "" if family.is_gaussian else f" with {family.link} link"
         )

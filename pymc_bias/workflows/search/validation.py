@@ -8,7 +8,7 @@ import numpy as np
 from pymc_bias.core.errors import InputError
 from pymc_bias.core.regression import Regression
 from pymc_bias.engines.protocol import Context
-from pymc_bias.maths.rank import centre_and_scale, reciprocal
+from pymc_bias.maths.standardise import Standardiser
 from pymc_bias.workflows.search.loop import Plan, Search
 from pymc_bias.workflows.search.path import FoldResult
 
@@ -54,14 +54,13 @@ def search_fold(
 
 
 def _canonical_order(data: Regression) -> np.ndarray:
-    order = np.argsort(data.y)
-    if np.diff(data.y[order]).all():
+    order = np.argsort(data.y, kind="stable")
+    if np.diff(data.y[order]).all() or not len(data.X):
         return order
-    centre, scale = centre_and_scale(data.X)
-    names = data.layout.column_names(range(len(data.layout.terms)))
-    length, mixed = np.zeros((2, data.n))
-    for column, name, mean, factor in zip(data.X, names, centre, reciprocal(scale), strict=False):
-        standardised = (column - mean) * factor
-        length += standardised**2
-        mixed += standardised * (1 + zlib.crc32(name.encode()) / 2**32)
+    # A row's length in standardised columns is free of their order, scale and coding.
+    standardiser, (length, mixed) = Standardiser(data), np.zeros((2, data.n))
+    for position, term in enumerate(data.layout.terms):
+        for name, column in zip(term.columns, standardiser.apply(data.X, [position]), strict=True):
+            length += column**2
+            mixed += column * (1 + zlib.crc32(name.encode()) / 2**32)
     return np.lexsort((data.offset, data.trials, mixed.round(4), length.round(4), data.y))

@@ -1,0 +1,138 @@
+"""Interruptions, failures, checkpoints and workers."""
+
+import multiprocessing
+import signal
+import subprocess
+import sys
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+
+import pymc_bias as pb
+from pymc_bias.engines.conjugate import ConjugateEngine
+from pymc_bias.engines.protocol import FitError
+from pymc_bias.engines.shrinkage import GaussianShrinkageEngine as Engine
+from pymc_bias.workflows.search import progress
+
+SAMPLED = {"inference": pb.MCMC(draws=100, chains=2), "folds": 2, "max_terms": 2}
+
+KILLED_SEARCH = """
+import os, signal, sys
+import pymc_bias as pb
+from pymc_bias.engines.shrinkage import GaussianShrinkageEngine as Engine
+
+score, calls = Engine.score, []
+
+def score_or_die(*arguments):
+    calls.append(1)
+    if len(calls) == int(sys.argv[2]):
+        os.kill(os.getpid(), signal.SIGKILL)
+    return score(*arguments)
+
+Engine.score = score_or_die
+table = pb.simulate_blocks(40, 15, random_seed=0)
+pb.forward_search("y ~ .", table, prior="r2d2", max_terms=3, folds=3, checkpoint=sys.argv[1])
+"""
+
+
+def raising_at(monkeypatch, method, should_raise, error):
+    original = getattr(ConjugateEngine, method)
+
+    def patched(engine, terms, *rest):
+        if should_raise(engine, terms):
+            raise error
+        return original(engine, terms, *rest)
+
+    monkeypatch.setattr(ConjugateEngine, method, patched)
+
+
+def test_ctrl_c_keeps_the_finished_steps_and_a_checkpoint_finishes_them(
+    data, monkeypatch, tmp_path
+):
+    whole = pb.forward_search("y ~ .", data)
+    raising_at(monkeypatch, "score", lambda engine, terms: len(terms) == 3, KeyboardInterrupt)
+    path = pb.forward_search("y ~ .", data, checkpoint=tmp_path / "c.nc")
+    assert (path.order, path.complete, path.validated_elpd) == (whole.order[:2], False, None)
+    assert "Incomplete" in str(path)
+    monkeypatch.undo()
+    assert str(pb.forward_search("y ~ .", data, checkpoint=tmp_path / "c.nc")) == str(whole)
+
+
+def test_ctrl_c_in_validation_keeps_the_search(data, monkeypatch):
+    raising_at(monkeypatch, "score", lambda engine, terms: engine.data.n < 80, KeyboardInterrupt)
+    path = pb.forward_search("y ~ .", data)
+    assert len(path.order) == 5
+    assert "Not validated, because it was interrupted." in path.cautions
+
+
+def test_a_failed_winner_gives_way_to_the_next(data, monkeypatch):
+    raising_at(monkeypatch, "accept", lambda engine, terms: terms == (0, 1), FitError("stuck"))
+    path = pb.forward_search("y ~ .", data, validate=False)
+    assert path.failures.values.tolist() == [[1, "a", "stuck"]]
+    assert (path.order[1], path.table["candidates"][1], path.complete) == ("a", 4, True)
+
+
+@pytest.mark.parametrize("fatal_step", [3, 8])
+def test_a_killed_search_resumes_to_the_same_result(tmp_path, monkeypatch, fatal_step):
+    file, table = tmp_path / "c.nc", pb.simulate_blocks(40, 15, random_seed=0)
+    assert (
+        subprocess.run([sys.executable, "-c", KILLED_SEARCH, file, str(fatal_step)]).returncode
+        == -signal.SIGKILL
+    )
+    options = {"prior": "r2d2", "max_terms": 3, "folds": 3}
+    unbroken = pb.forward_search("y ~ .", table, **options)
+    score, calls = Engine.score, []
+    monkeypatch.setattr(Engine, "score", lambda *arguments: calls.append(1) or score(*arguments))
+    resumed = pb.forward_search("y ~ .", table, checkpoint=file, **options)
+    pd.testing.assert_frame_equal(resumed.table, unbroken.table, check_exact=True)
+    assert len(calls) == {3: 10, 8: 6}[fatal_step]
+
+
+def test_another_searchs_checkpoint_is_refused_and_kept(data, tmp_path):
+    file = tmp_path / "c.nc"
+    pb.forward_search("y ~ .", data, checkpoint=file)
+    contents = file.read_bytes()
+    for table, options in [
+        (data.assign(d=data.d + 1e-6), {}),
+        (data, {"prior": "flat"}),
+        (data, {"random_seed": 1}),
+        (data, {"guard": False}),
+    ]:
+        with pytest.raises(pb.InputError, match="not a checkpoint of this search"):
+            pb.forward_search("y ~ .", table, checkpoint=file, **options)
+    assert file.read_bytes() == contents
+
+
+def test_workers_do_not_change_the_result(data):
+    serial = pb.forward_search("y ~ a + b + d", data, **SAMPLED)
+    with ThreadPoolExecutor(3) as threads:
+        pd.testing.assert_frame_equal(
+            pb.forward_search("y ~ a + b + d", data, executor=threads, **SAMPLED).table,
+            serial.table,
+        )
+    cluster = LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    )
+    with cluster, Client(cluster) as client:
+        spread = pb.forward_search("y ~ a + b + d", data, executor=client.get_executor(), **SAMPLED)
+    pd.testing.assert_frame_equal(spread.table, serial.table)
+    pd.testing.assert_frame_equal(spread.candidates(1), serial.candidates(1))
+
+
+def test_folds_and_candidates_run_in_other_processes(data):
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        path = pb.forward_search("y ~ .", data, executor=pool)
+        loos = pb.candidate_loo(["y ~ a", "y ~ b"], data, executor=pool)
+    assert path.validated_elpd == pb.forward_search("y ~ .", data).validated_elpd
+    assert pb.compare(loos).best == "y ~ a"
+
+
+@pytest.mark.parametrize(("quiet_seconds", "is_shown"), [(0, True), (1e9, False)])
+def test_only_a_long_search_shows_progress(data, monkeypatch, capsys, quiet_seconds, is_shown):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", quiet_seconds)
+    pb.forward_search("y ~ .", data)
+    assert ("Validating, 10 of 10 folds" in capsys.readouterr().err) == is_shown
