@@ -48,9 +48,9 @@ def long_loo(model, pointwise, n):
     def sample(weight, draws):
         options = {
             "chains": 4,
+            "tune": 200,
             "seed": 0,
             "progress_bar": False,
-            "target_accept": 0.9,
             "save_warmup": False,
         }
         return nutpie.sample(compiled.with_data(weight=weight), draws=draws, **options)
@@ -61,7 +61,9 @@ def long_loo(model, pointwise, n):
         loo = az.loo(fit, pointwise=True, reff=1)
     values, high = loo.elpd_i.values.copy(), np.flatnonzero(loo.pareto_k > 0.7)
     for row in high:
-        logs = sample(1.0 * (np.arange(n) != row), 5000).posterior["logs"].values[..., row]
+        # Most such rows are predicted almost surely, and then few draws settle their density.
+        draws = 5000 if values[row] < -0.5 else 250
+        logs = sample(1.0 * (np.arange(n) != row), draws).posterior["logs"].values[..., row]
         values[row] = special.logsumexp(logs) - np.log(logs.size)
     return values.sum(), len(high)
 

@@ -43,7 +43,8 @@ def complete_rows(table: Table, used: Mapping[str, bool]) -> tuple[np.ndarray, L
         worst = sorted(counts, key=lambda name: -counts[name])[:5]
         shown = ", ".join(f"{name!r} ({counts[name]:,})" for name in worst)
         raise InputError(
-            f"Only {len(rows):,} of {len(table):,} rows are complete. Most values are missing in "
+            f"Only {len(rows):,} of {len(table):,} rows are complete. Values are most often "
+            "missing in "
             f"{shown}. Drop or impute those columns, or pass data.dropna() to accept the loss."
         )
     if len(rows) < 3:

@@ -214,10 +214,12 @@ def _refuse_doubtful_labels(name: str, labels: pd.Categorical, is_category: bool
         )
     spellings: dict[str, str] = {}
     for level in [] if is_category else levels:
-        if (first := spellings.setdefault(level.casefold(), level)) != level:
+        plain = unicodedata.normalize("NFKC", level).casefold().rstrip(".\0")
+        if (first := spellings.setdefault(plain, level)) != level:
             raise InputError(
-                f"Column {name!r} has labels that differ only in case: {first!r} and {level!r}. "
-                f"Unify them with .str.lower(), or use .astype('category') if they do differ."
+                f"Column {name!r} has labels that differ only in case or form: {first!r} and "
+                f"{level!r}. "
+                f"Unify them, or use .astype('category') if they do differ."
             )
 
 

@@ -148,5 +148,10 @@ def bambi_parameters(model: Any) -> dict[str, Any]:
     return model.parameters if hasattr(model, "parameters") else model.components
 
 
+def bambi_new_groups() -> dict[str, bool]:
+    """The options of `predict` that allow unseen groups."""
+    return {} if is_arviz_1() else {"sample_new_groups": True}
+
+
 def is_bambi(model: object) -> bool:
     return any(base.__module__.startswith("bambi.") for base in type(model).__mro__)

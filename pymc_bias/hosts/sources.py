@@ -13,7 +13,13 @@ import pymc as pm
 import xarray as xr
 
 from pymc_bias.core.errors import InputError
-from pymc_bias.hosts.adapter import bambi_parameters, make_container, read_group, with_groups
+from pymc_bias.hosts.adapter import (
+    bambi_new_groups,
+    bambi_parameters,
+    make_container,
+    read_group,
+    with_groups,
+)
 from pymc_bias.hosts.nuts import Run
 from pymc_bias.hosts.user_models import observed_variable
 from pymc_bias.maths.posteriors import KeptDraws
@@ -189,7 +195,7 @@ class BambiSource:
         model, fit = self.build(names, data), container_of(kept)
         try:
             with _quiet():
-                model.predict(fit, kind, new, sample_new_groups=True, random_seed=0)
+                model.predict(fit, kind, new, random_seed=0, **bambi_new_groups())
         except (KeyError, ValueError) as error:
             raise InputError(
                 f"Bambi cannot use the new rows: {error}. Mend or drop them."

@@ -117,6 +117,8 @@ def find_mode(
                 step[k] += whitened[j] * root[j, k]
         rounding = 1e-13 * abs(value)
         if dot(whitened, whitened) < tolerance + rounding:
+            for j in range(width):  # too small a step to be worth evaluating
+                beta[j] += step[j]
             return sites, root, value
         length, last = 1.0, value
         for halvings in range(60):

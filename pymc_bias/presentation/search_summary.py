@@ -5,6 +5,7 @@ import numpy as np
 from pymc_bias.core.errors import listing
 from pymc_bias.core.presentable import describe
 from pymc_bias.maths.convergence import HIGH_R_HAT
+from pymc_bias.maths.correction import SMALL_DIFFERENCE
 from pymc_bias.maths.pareto import HIGH_PARETO_K
 from pymc_bias.presentation.summary import Summary, counted, excerpt, figure, left_out_notes
 from pymc_bias.workflows.search.path import MAX_TERMS
@@ -110,6 +111,14 @@ def _doubts(path: SearchPath) -> list[str]:
                 f"On held-out rows the search gains {gain.sum():z.1f} (se "
                 f"{validation.se(gain):.1f}) "
                 f"over size 0, so the suggested terms may be noise."
+            )
+    if validation and path.method == "loo":
+        curve, peak = validation.gather("held_out"), path.sizes["validated_peak"]
+        lead = curve[peak] - curve[path.size]
+        if peak > path.size and lead.sum() > max(SMALL_DIFFERENCE, 2 * validation.se(lead)):
+            doubts.append(
+                f"On held-out rows size {peak} does better, by {lead.sum():.1f} (se "
+                f"{validation.se(lead):.1f}). The correction can stop early when many terms help."
             )
     if validation and (high := sum(fold.pareto_k > HIGH_PARETO_K for fold in validation.folds)):
         doubts.append(

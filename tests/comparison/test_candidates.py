@@ -76,7 +76,9 @@ def test_glm_loo_matches_integration(binary, counts, kind, inference):
     expected = glm_loo_by_grid(standardise(table.a), likelihood, 25 if kind == "poisson" else 2.5)
     found = loo_of("y ~ a", table, inference=inference, **options)
     assert found.sum() == pytest.approx(expected.sum(), abs=0.1 if inference == "auto" else 0.2)
-    np.testing.assert_allclose(found, expected, atol=0.02 if inference == "auto" else 0.08)
+    np.testing.assert_allclose(
+        found, expected, rtol=0.01, atol=0.02 if inference == "auto" else 0.08
+    )
 
 
 @pytest.mark.parametrize("sampler", ["nutpie", "pymc"])

@@ -167,10 +167,11 @@ def test_waic_and_deviance_results(data):
 
 @pytest.mark.filterwarnings("ignore:Estimated shape")
 def test_high_pareto_k_is_reported(data, az_compare):
-    data.loc[0, ["c", "y"]] = 60, 5
-    fits = {"fine": exact_fit("y ~ a", data), "shaky": exact_fit("y ~ c", data)}
+    data.loc[0, ["c", "y"]] = 12, 30  # an outlier that only c accounts for
+    fits = {"without c": exact_fit("y ~ a", data), "with c": exact_fit("y ~ c", data)}
+    assert az.loo(fits["without c"], pointwise=True).pareto_k.max() > 1
     for result in (pb.compare(fits), pb.correct_comparison(az_compare(fits))):
-        assert "shaky" in result.high_pareto_k
+        assert "without c" in result.high_pareto_k
         assert "Pareto k" in str(result)
 
 

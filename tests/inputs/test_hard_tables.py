@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from entry_points import ENTRY_POINTS, assert_same
+from entry_points import ENTRY_POINTS, assert_same, candidate_loo
 
 import pymc_bias as pb
 
@@ -36,7 +36,7 @@ SAME_AS_CLEAN = {
     "columns permuted": lambda t: t.iloc[:, ::-1],
     "repeated index": lambda t: t.set_axis([0] * len(t)),
     "scaled": lambda t: t.assign(a=t.a * 1e8, b=t.b * 1e-8),
-    "constant and duplicate": lambda t: t.assign(same=3.0, label="x", again=t.a * 2),
+    "constant": lambda t: t.assign(same=3.0, label="x"),
     "trailing separator": lambda t: pd.read_csv(
         io.StringIO(t.to_csv(index=False).replace("\n", ",\n"))
     ),
@@ -56,6 +56,7 @@ REFUSED = {
     "'when' holds dates": lambda t: t.assign(when=pd.date_range("2020-01-01", periods=len(t))),
     "Several columns are named 'a'": lambda t: t.rename(columns={"b": "a"}),
     "differ only in case": lambda t: t.assign(g=np.where(t.a > 0, t.g.str.upper(), t.g)),
+    "'low' and 'low.'": lambda t: t.assign(g=np.where(t.a > 0, t.g + ".", t.g)),
     "separator": lambda t: pd.read_csv(io.StringIO(t.to_csv(sep=";", index=False))),
     "totals": lambda t: pd.concat(
         [u := t.drop(columns="g").abs(), u.sum().to_frame().T], ignore_index=True
@@ -76,6 +77,12 @@ def test_same_answer_as_clean_data(data, entry, case):
 def test_refused_with_the_cause(data, entry, message):
     with pytest.raises(pb.InputError, match=message):
         entry("y ~ .", REFUSED[message](data))
+
+
+def test_a_duplicate_column(data, entry):
+    # In a model that the user spells out, two copies under a normal prior widen that prior.
+    rtol = 1e-5 if entry is candidate_loo else 1e-7
+    assert_same(entry, ("y ~ .", data.assign(again=2 * data.a)), ("y ~ .", data), rtol)
 
 
 def test_a_huge_shift(data, entry):

@@ -1,6 +1,7 @@
 """The two kinds of model space: our regressions, and the user's own models."""
 
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -106,13 +107,14 @@ class FittedCustom:
     fit: Fit
 
     def coefficients(self, prob: float) -> pd.DataFrame:
-        posterior = self.fit.posterior.posterior
-        flat = posterior.to_stacked_array("parameter", ["chain", "draw"])
-        values = flat.values.reshape(-1, flat.sizes["parameter"])
+        variables = self.fit.posterior.posterior.data_vars
+        values = np.hstack(
+            [v.values.reshape(v.shape[0] * v.shape[1], -1) for v in variables.values()]
+        )
         labels = [
-            name
-            + (f"[{', '.join(map(str, place))}]" if (place := [p for p in rest if p == p]) else "")
-            for name, *rest in flat.indexes["parameter"]
+            f"{name}[{', '.join(map(str, place))}]" if place else name
+            for name, variable in variables.items()
+            for place in product(*map(variable.get_index, variable.dims[2:]))
         ]
         lower, upper = np.quantile(values, interval_ends(prob), axis=0)
         columns = {"mean": values.mean(axis=0), "sd": values.std(axis=0)}
