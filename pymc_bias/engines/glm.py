@@ -16,7 +16,7 @@ from pymc_bias.maths.pareto import HIGH_PARETO_K
 
 DEFAULT_SCALE = 1.0
 EP_METHOD = "LOO by expectation propagation"
-DOUBTFUL_GAP = 3.0
+DOUBTFUL_GAP = 2.5
 """Laplace and EP this many elpd apart show a posterior too skewed to trust EP to within 0.5."""
 
 

@@ -72,8 +72,6 @@ class _Packer:
             return self._pack_record(value)
         if isinstance(value, list | tuple):
             return ["list" if isinstance(value, list) else "tuple", *map(self.pack, value)]
-        if isinstance(value, Mapping):
-            return ["dict", *map(self.pack, value.items())]
         if isinstance(value, pd.DataFrame):
             columns = {name: column.to_numpy() for name, column in value.items()}
             return ["frame", self.pack(columns), self.pack(value.index.tolist())]
@@ -83,6 +81,8 @@ class _Packer:
                 "dataset",
                 *(self.pack({k: (v.dims, v.values) for k, v in g.items()}) for g in groups),
             ]
+        if isinstance(value, Mapping):
+            return ["dict", *map(self.pack, value.items())]
         if isinstance(value, np.ndarray):
             return self._pack_array(value)
         raise InputError(
