@@ -41,12 +41,14 @@ def exact_draws():
     def seconds_per_thousand(sample):
         return best_time(sample, 2) / az.ess(sample(), var_names="delta")["delta"].item() * 1000
 
-    nuts = seconds_per_thousand(lambda: pm.sample(model=model, chains=4, random_seed=0, quiet=True))
-    for label, stored in (("with", None), ("without", False)):
-        ours = seconds_per_thousand(
-            lambda stored=stored: pb.sample_exact(model, log_likelihood=stored)
-        )
-        report(f"1,000 effective draws of δ, {label} log-likelihood", ours, nuts, "warm pm.sample")
+    def nuts(stored):
+        fit = pm.sample(model=model, chains=4, random_seed=0, quiet=True)
+        return pm.compute_log_likelihood(fit, model=model, progressbar=False) if stored else fit
+
+    for stored in (False, True):
+        ours = seconds_per_thousand(lambda s=stored: pb.sample_exact(model, log_likelihood=s))
+        theirs = seconds_per_thousand(lambda s=stored: nuts(s))
+        report(f"1,000 effective draws of δ, log-likelihood {stored}", ours, theirs, "warm NUTS")
 
 
 def closed_form_loo():

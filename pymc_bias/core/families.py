@@ -60,8 +60,13 @@ class Family:
     def log_likelihood(
         self, y: np.ndarray, eta: np.ndarray, trials: np.ndarray, sigma: np.ndarray | None = None
     ) -> np.ndarray:
+        """May overwrite `eta`: fresh arrays would be most of the cost of exact draws."""
         if sigma is not None:
-            return -0.5 * ((y - eta) / sigma) ** 2 - (np.log(sigma) + LOG_ROOT_TWO_PI)
+            logs = np.subtract(y, eta, out=eta)
+            logs *= logs
+            logs *= -0.5 / sigma**2
+            logs -= np.log(sigma) + LOG_ROOT_TWO_PI
+            return logs
         if self.name == "poisson":
             return y * eta - np.exp(np.minimum(eta, 600)) + self.log_constant(y, trials)
         log_cdf = special.log_expit if self.link == "logit" else special.log_ndtr

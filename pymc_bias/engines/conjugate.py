@@ -10,7 +10,7 @@ from pymc_bias.core.regression import Regression
 from pymc_bias.engines.protocol import Fit, Scores, Terms
 from pymc_bias.engines.regression import DEPENDENT, RegressionEngine
 from pymc_bias.maths import gaussian_kernel as kernel
-from pymc_bias.maths.compiled import in_threads
+from pymc_bias.maths.compiled import dot, in_threads
 from pymc_bias.maths.posteriors import Conjugate
 from pymc_bias.maths.rank import smallest_rss
 from pymc_bias.maths.student_loo import SMALLEST_SLACK, log_constant, student_loo
@@ -113,7 +113,7 @@ class ConjugateEngine(RegressionEngine):
             )
             self._size += 1
             self._dof -= is_new and not penalty
-        self._fit_rss = float(self._residual @ self._residual)
+        self._fit_rss = dot(self._residual, self._residual)
         self._prior_rss = float(self._weights @ self._residual_tail**2)
         if self._fit_rss <= self._smallest_rss and self._size < self.data.n:
             raise exact_fit_error(self.layout.names(self._terms))

@@ -7,7 +7,7 @@ from typing import Any
 import numba
 import numpy as np
 
-_WORK_PER_THREAD = 500_000
+_WORK_PER_THREAD = 1_500_000
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:

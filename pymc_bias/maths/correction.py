@@ -83,4 +83,5 @@ def tail_shape(scores: np.ndarray) -> tuple[float, float]:
 def sum_se(pointwise: np.ndarray) -> float:
     """Standard error of a sum of pointwise values, by the formula `az.compare` uses."""
     centred = pointwise - pointwise.sum() / len(pointwise)
-    return math.sqrt(centred @ centred)
+    # Not BLAS, whose idle threads would spin on the cores that the search kernel needs next.
+    return math.sqrt(np.einsum("i,i", centred, centred))

@@ -41,6 +41,20 @@ def _remove(
 
 
 @compiled
+def _subtract_and_measure(
+    z: np.ndarray, share: float, unit: np.ndarray, residual: np.ndarray
+) -> tuple[float, float]:
+    """z·z and z·residual after taking `share` of `unit` from z, in one pass."""
+    length, pull = 0.0, 0.0
+    for i in range(len(z)):
+        value = z[i] - share * unit[i]
+        length += value * value
+        pull += value * residual[i]
+        z[i] = value
+    return length, pull
+
+
+@compiled
 def _normalise(z: np.ndarray, t: np.ndarray, weights: np.ndarray, size: int, floor: float) -> bool:
     """Scale (z, t) to unit length, or to zero if it is no longer than the floor."""
     length = dot(z, z) + _tail_dot(t, t, weights, size)
@@ -147,19 +161,25 @@ def score_terms(
     rss = dot(residual, residual) + _tail_dot(residual_tail, residual_tail, weights, size)
     for place in range(len(terms)):
         first, stop = starts[terms[place]], starts[terms[place] + 1]
-        seen = 0.0
+        seen, length, pull = 0.0, 0.0, 0.0
         for j in range(first, stop):
+            z, t = Z[j], T[j]
+            if swept[j] == size:
+                length, pull = dot(z, z), dot(z, residual)
             for k in range(swept[j], size):
-                _remove(Z[j], T[j], Z[model[k]], T[model[k]], weights, k + 1)
+                unit, unit_tail = Z[model[k]], T[model[k]]
+                share = dot(z, unit) + _tail_dot(t, unit_tail, weights, k + 1)
+                length, pull = _subtract_and_measure(z, share, unit, residual)
+                for m in range(k + 1):
+                    t[m] -= share * unit_tail[m]
             swept[j] = size
-            length = dot(Z[j], Z[j])
-            pseudo = _tail_dot(T[j], T[j], weights, size) + penalty
+            pseudo = _tail_dot(t, t, weights, size) + penalty
             # Under a normal prior, a dependent column is left with little but its pseudo-rows.
             seen = max(seen, length - min(0.01 * pseudo, 1e-4 * n))
         if seen <= floor:
             results[place, 2] = DEPENDENT
             continue
-        pull = dot(Z[first], residual) + _tail_dot(T[first], residual_tail, weights, size)
+        pull += _tail_dot(T[first], residual_tail, weights, size)
         reach = 1 / (length + pseudo)
         added, new_rss = 1, rss - pull * pull * reach
         if stop - first == 1 and new_rss > 1e-4 * rss:  # else the subtraction lost digits

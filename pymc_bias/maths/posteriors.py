@@ -47,7 +47,8 @@ class Draws:
     def log_likelihood(
         self, Z: np.ndarray, data: Regression, rows: slice = slice(None)
     ) -> np.ndarray:
-        eta = self.beta @ Z[:, rows] + data.offset[rows]
+        eta = self.beta @ Z[:, rows]
+        eta += data.offset[rows]
         return self.family.log_likelihood(data.y[rows], eta, data.trials[rows], self._sigma)
 
     def log_predictive(self, Z: np.ndarray, data: Regression) -> np.ndarray:

@@ -30,7 +30,7 @@ class Predictions:
 
     def log_likelihood(self, family: Family, data: Regression) -> np.ndarray:
         sigma = None if self.sigma is None else self.sigma[:, None]
-        return family.log_likelihood(data.y, self.eta, data.trials, sigma)
+        return family.log_likelihood(data.y, self.eta.copy(), data.trials, sigma)
 
 
 def project(family: Family, Z: np.ndarray, data: Regression, reference: Predictions) -> Draws:
