@@ -76,7 +76,7 @@ def _parse(text: str, table: Table, reserved: Collection[str]) -> Formula:
     outcome = [written[token.token] for token in _tokens(sides[0])] if len(sides) == 2 else []
     not_predictors = [*outcome, *filter(_is_offset, written.values())]
     excluded = {*reserved, *(name for e in not_predictors for name in e.variables)}
-    available = [name for name in table.names if name not in excluded]
+    available = [name for name in table.names if name not in excluded] if _has_dot(tree) else []
     check_size(
         f"Terms in {text[:60]!r}",
         _count_terms(sides[-1], len(available)),
@@ -111,14 +111,23 @@ def _tree(text: str) -> Any:
     return _PARSER.get_ast(text, context={"__formulaic_variables_available__": []})
 
 
-def _tokens(tree: Any) -> Iterator[Any]:
+def _leaves(tree: Any) -> Iterator[Any]:
     pending = [tree]
     while pending:
         node = pending.pop()
-        if hasattr(node, "args"):
+        if getattr(node, "args", None):
             pending.extend(reversed(node.args))
-        elif node is not None and node.kind.value != "value":
+        elif node is not None:
             yield node
+
+
+def _tokens(tree: Any) -> list[Any]:
+    return [leaf for leaf in _leaves(tree) if hasattr(leaf, "kind") and leaf.kind.value != "value"]
+
+
+def _has_dot(tree: Any) -> bool:
+    """`.` is an operator without arguments."""
+    return any(hasattr(leaf, "args") for leaf in _leaves(tree))
 
 
 def _count_terms(node: Any, available: int) -> float:

@@ -10,6 +10,7 @@ import pymc as pm
 
 from pymc_bias.core.errors import InputError
 from pymc_bias.hosts.adapter import start_chain
+from pymc_bias.hosts.manners import interruptible
 
 
 class Run(NamedTuple):
@@ -44,9 +45,13 @@ class NutpieSampler:
         self._compiled = nutpie.compile_pymc_model(model, var_names=[output])
 
     def sample(self, data: Mapping[str, Any], run: Run) -> Chains:
-        trace = self._sample(
-            self._compiled.with_data(**data), **run._asdict(), save_warmup=False, progress_bar=False
-        )
+        with interruptible():
+            trace = self._sample(
+                self._compiled.with_data(**data),
+                **run._asdict(),
+                save_warmup=False,
+                progress_bar=False,
+            )
         return Chains(trace.posterior[self._output].values, int(trace.sample_stats.diverging.sum()))
 
 

@@ -1,9 +1,7 @@
 """Sample and evaluate the user's own models for any set of terms: a function, or a Bambi model."""
 
-import logging
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -20,6 +18,7 @@ from pymc_bias.hosts.adapter import (
     read_group,
     with_groups,
 )
+from pymc_bias.hosts.manners import interruptible, quiet
 from pymc_bias.hosts.nuts import Run
 from pymc_bias.hosts.user_models import observed_variable
 from pymc_bias.maths.posteriors import KeptDraws
@@ -77,7 +76,7 @@ class FunctionSource:
 
     def sample(self, names: Names, data: Any, run: Run, sampler: str) -> Any:
         model = self.build(names, data)
-        with _quiet():
+        with quiet(), interruptible():
             fit = pm.sample(model=model, nuts_sampler=sampler, **_sample_options(run))
             return with_groups(fit, log_likelihood=_log_likelihood(model, fit))
 
@@ -91,7 +90,7 @@ class FunctionSource:
         for rows in (data[absent].max(), data[absent].min())[: 1 + bool(len(absent))]:
             filled = new.assign(**rows.to_dict()).astype(data[absent].dtypes.to_dict())
             model = self._on_joined_rows(names, data, kept, filled)[0]
-            with _quiet():
+            with quiet():
                 draws = pm.sample_posterior_predictive(
                     container_of(kept), model, random_seed=0, progressbar=False
                 )
@@ -115,7 +114,7 @@ class FunctionSource:
             raise InputError("Other rows need a function of (terms, data), and a table as data.")
         try:
             model = self.build(names, pd.concat([data, new], ignore_index=True))
-            with _quiet():
+            with quiet():
                 values = _log_likelihood(model, container_of(kept))
         except Exception as error:
             raise InputError(f"The model cannot take the new rows ({error}). {remedy}") from error
@@ -164,7 +163,8 @@ class BambiSource:
             " + ".join([self._lead, *self._fixed, *written]), *self._additionals
         )
         priors = {k: v for k, v in self._term_priors.items() if k in names or _is_fixed(k)}
-        return bambi.Model(formula, data, priors=priors | self._other_priors, **self._options)
+        with quiet():
+            return bambi.Model(formula, data, priors=priors | self._other_priors, **self._options)
 
     def pymc_model(self, names: Names, data: Any) -> pm.Model:
         model = self.build(names, data)
@@ -175,7 +175,7 @@ class BambiSource:
         return _log_density_somewhere(self.pymc_model(names, data))
 
     def sample(self, names: Names, data: Any, run: Run, sampler: str) -> Any:
-        with _quiet():
+        with quiet(), interruptible():
             model = self.build(names, data)
             fit = model.fit(inference_method=sampler, **_sample_options(run))
             likelihood = model.compute_log_likelihood(fit, inplace=False)
@@ -183,7 +183,8 @@ class BambiSource:
 
     def log_likelihood(self, names: Names, data: Any, kept: KeptDraws, new: Any) -> np.ndarray:
         model, fit = self._predict(names, data, kept, new, "response_params")
-        values = model.family.log_likelihood(model=model, posterior=fit.posterior, data=new)
+        with quiet():
+            values = model.family.log_likelihood(model=model, posterior=fit.posterior, data=new)
         return values.values.reshape(-1, len(new))
 
     def simulate(self, names: Names, data: Any, kept: KeptDraws, new: Any) -> np.ndarray:
@@ -194,7 +195,7 @@ class BambiSource:
     def _predict(self, names: Names, data: Any, kept: KeptDraws, new: Any, kind: str) -> Any:
         model, fit = self.build(names, data), container_of(kept)
         try:
-            with _quiet():
+            with quiet():
                 model.predict(fit, kind, new, random_seed=0, **bambi_new_groups())
         except (KeyError, ValueError) as error:
             raise InputError(
@@ -254,17 +255,3 @@ def _log_likelihood(model: pm.Model, fit: Any) -> xr.Dataset:
     return pm.compute_log_likelihood(
         fit, model=model, extend_inferencedata=False, progressbar=False
     )
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Hundreds of fits would bury the progress bar; their diagnostics are in the result."""
-    loggers = [logging.getLogger(name) for name in ("pymc", "bambi")]
-    levels = [logger.level for logger in loggers]
-    try:
-        for logger in loggers:
-            logger.setLevel(logging.CRITICAL)
-        yield
-    finally:
-        for logger, level in zip(loggers, levels, strict=True):
-            logger.setLevel(level)

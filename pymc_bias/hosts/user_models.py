@@ -11,6 +11,7 @@ from pytensor.raise_op import Assert
 
 from pymc_bias.core.errors import InputError, listing
 from pymc_bias.hosts.adapter import is_bambi, read_group
+from pymc_bias.hosts.manners import quiet
 
 _FAMILIES = {
     **dict.fromkeys(("normal", "gaussian"), "gaussian"),
@@ -40,7 +41,8 @@ def likelihood_parameters(fit: Any, model: Any) -> tuple[str, Any, Any]:
         raise InputError(f"This needs a normal, binomial or Poisson likelihood, not {name!r}.")
     family = _FAMILIES[name]
     if is_bambi(model):
-        found = posterior_of(model.predict(fit, kind="response_params", inplace=False))
+        with quiet():
+            found = posterior_of(model.predict(fit, kind="response_params", inplace=False))
         names = [model.family.likelihood.parent, "sigma"]
     else:
         clone, names = model.copy(), ["_mean", "_sigma"][: 1 + (family == "gaussian")]

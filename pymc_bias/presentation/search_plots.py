@@ -29,7 +29,7 @@ _CURVES = {
 @draw.register(SearchPath)
 def _search(path: SearchPath, ax: "Axes | None", *, kind: str, size: int) -> "Axes":
     if kind == "path":
-        return _curves(path, axes_for(ax))
+        return _curves(path, axes_for(ax, rows=20))  # room for the names below
     if kind == "stability":
         return _stability(path, ax)
     scores, step = path.candidates(size), path._path.steps[size - 1]
@@ -62,8 +62,14 @@ def _curves(path: SearchPath, ax: "Axes") -> "Axes":
         ax.axhline(path.reference_elpd, color="C1", linestyle="--", label="reference model")
     ax.axvline(path.size, color=ink(), linewidth=1, label=f"suggested size {path.size}")
     ax.set(xlabel="size", ylabel="elpd")
+    # Held-out curves can plunge so far that the part worth seeing would be a flat line.
+    lowest_early = table.filter(like="elpd").head(path.size + 1).min(axis=None)
+    floor = lowest_early - max(table["elpd"].max() - table["elpd"][0], 20)
+    if ax.get_ylim()[0] < floor:
+        highest = ax.dataLim.y1
+        ax.set_ylim(floor, highest + 0.05 * (highest - floor))
     if len(table) <= _MOST_NAMED_SIZES + 1:
-        labels = [f"{plain(term, 18)}  {size}" for size, term in table["term"].items()]
+        labels = [f"{plain(term, 22)}  {size}" for size, term in table["term"].items()]
         ax.set_xticks(table.index, labels, rotation=90, fontsize=9)
         ax.set_xlabel("term added, and size")
     legend_above(ax, 3)

@@ -136,7 +136,7 @@ def _sampling_doubts(path: SearchPath) -> list[str]:
     sampled = [step.diagnostics for step in path._path.steps if step.diagnostics is not None]
     candidates = np.vstack([np.empty((0, 3)), *sampled])
     checks = [
-        ("pareto_k", HIGH_PARETO_K, f"Pareto k is above {HIGH_PARETO_K}", "so that LOO is rough"),
+        ("pareto_k", HIGH_PARETO_K, f"Pareto k is above {HIGH_PARETO_K}", "LOO is rough there"),
         ("divergences", 0, "Sampling diverged", "try pb.MCMC(target_accept=0.99)"),
         ("r_hat", HIGH_R_HAT, f"R-hat is above {HIGH_R_HAT}", "try pb.MCMC(draws=4000)"),
     ]

@@ -20,6 +20,12 @@ def test_results_say_which_rows_and_columns_were_left_out(data):
     assert "Set aside" in str(path)
 
 
+def test_a_column_named_in_the_formula_is_trusted(data):
+    table = data.assign(id=np.arange(len(data)))
+    assert pb.model_bias("y ~ a + id", "y ~ a", table).threshold == 1
+    assert "id" not in pb.forward_search("y ~ . - id", table).order
+
+
 def test_nesting_is_by_column_space(data):
     assert pb.model_bias("y ~ a + b", "y ~ I(a + b)", data).threshold == 1
     assert pb.model_bias("y ~ b:a + g", "y ~ a:b", data).threshold == 2

@@ -1,10 +1,14 @@
 """Interruptions, failures, checkpoints and workers."""
 
 import multiprocessing
+import os
 import signal
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from threading import Timer
 
 import pandas as pd
 import pytest
@@ -12,6 +16,7 @@ from distributed import Client, LocalCluster
 
 import pymc_bias as pb
 from pymc_bias.engines.conjugate import ConjugateEngine
+from pymc_bias.engines.mcmc import McmcEngine
 from pymc_bias.engines.protocol import FitError
 from pymc_bias.engines.shrinkage import GaussianShrinkageEngine as Engine
 from pymc_bias.workflows.search import progress
@@ -65,6 +70,21 @@ def test_ctrl_c_in_validation_keeps_the_search(data, monkeypatch):
     path = pb.forward_search("y ~ .", data)
     assert len(path.order) == 5
     assert "Not validated, because it was interrupted." in path.cautions
+
+
+@pytest.mark.parametrize("sampler", ["nutpie", "pymc"])
+def test_ctrl_c_inside_a_sampler_is_not_swallowed(data, monkeypatch, sampler):
+    score = McmcEngine.score
+
+    def score_slowly(engine, *arguments):
+        endless = replace(engine._fit.args[3], tune=10**6)
+        engine._fit = partial(engine._fit.func, *engine._fit.args[:3], endless, engine._fit.args[4])
+        Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
+        return score(engine, *arguments)
+
+    monkeypatch.setattr(McmcEngine, "score", score_slowly)
+    path = pb.forward_search("y ~ a", data, inference=pb.MCMC(draws=100, chains=1, sampler=sampler))
+    assert (path.stop_reason, path.order, len(path.failures)) == ("it was interrupted", (), 0)
 
 
 def test_a_failed_winner_gives_way_to_the_next(data, monkeypatch):
