@@ -40,9 +40,11 @@ class Progress:
         from rich import progress
         from rich.console import Console
 
+        console = Console(stderr=True)
         self._bar = progress.Progress(
             *progress.Progress.get_default_columns(),
-            console=Console(stderr=True),
+            console=console,
+            disable=not (console.is_terminal or console.is_jupyter),
             transient=True,
             redirect_stdout=False,
             speed_estimate_period=3600,
