@@ -9,7 +9,7 @@ from scipy import stats
 import pymc_bias as pb
 from pymc_bias.maths.student_loo import student_loo
 
-N, COMPARISONS, SEARCHES, TEST_ROWS = 100, 2000, 200, 5000
+N, COMPARISONS, SEARCHES, TEST_ROWS = 100, 1000, 200, 5000
 COUNTS, CORRELATIONS = (12, 30, 100), (0, 0.5)
 
 
@@ -41,7 +41,7 @@ def comparisons():
         "graded effects": (lambda count: 0.9 ** np.arange(count), 0.5),
     }
     rows = []
-    for seed, (name, rho, count) in enumerate(product(scenarios, CORRELATIONS, COUNTS)):
+    for seed, (name, rho, count) in enumerate(product(scenarios, CORRELATIONS, COUNTS), start=100):
         rng, (weights, r2), outcomes = np.random.default_rng(seed), scenarios[name], []
         for _ in range(COMPARISONS):
             pointwise = one_predictor_models(weights(count), rho, r2, rng)

@@ -83,7 +83,11 @@ def _parse(text: str, table: Table, reserved: Collection[str]) -> Formula:
         MAX_COLUMNS,
         "Name the interactions you want, or search the main effects first.",
     )
-    parsed = _PARSER.get_terms(text, context={"__formulaic_variables_available__": available})
+    context = {
+        "__formulaic_variables_available__": available,
+        "__formulaic_variables_used_lhs__": [],
+    }
+    parsed = _PARSER.get_terms_from_ast(tree, context=context)
     right = parsed.rhs if len(sides) == 2 else parsed.root
     if len(outcome) > 1 or isinstance(right, tuple):
         raise InputError(f"{text!r} must have one response and one right-hand side.")

@@ -18,7 +18,8 @@ from pymc_bias.hosts.adapter import quiet_loo, read_group
 from pymc_bias.hosts.nuts import Run, resolve_sampler
 from pymc_bias.hosts.sources import Source, only_variable
 from pymc_bias.maths.convergence import largest_r_hat
-from pymc_bias.maths.posteriors import KeptDraws, log_mean_exp
+from pymc_bias.maths.pareto import log_mean_exp
+from pymc_bias.maths.posteriors import KeptDraws
 
 
 @dataclass(frozen=True, eq=False)

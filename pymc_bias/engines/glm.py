@@ -42,12 +42,13 @@ class GlmEngine(RegressionEngine):
         self, current: Terms, candidates: np.ndarray, remainders: np.ndarray
     ) -> Scores:
         shared = self.precision(current, self._scale**-2)
-        start = self._glm.mode(self.Z[self.layout.columns(current)], shared).beta
+        known = self.layout.columns(current)
+        start = self._glm.mode(self.Z[known], shared)
         values = np.empty(len(candidates))
         for places, columns in self.by_width(candidates):
             precision = np.append(shared, np.full(columns.shape[1], self._scale**-2))
             peaks, _, pointwise = self._glm.fit_candidates(
-                self.Z, self.after(current, columns), precision, start, loo=True
+                self.Z, known, columns, precision, start, loo=True
             )
             values[places] = np.where(np.isnan(peaks), np.nan, pointwise.sum(axis=1))
         failures = dict.fromkeys(candidates[np.isnan(values)].tolist(), "no mode was found")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -12,8 +13,7 @@ from pymc_bias.engines.choose import Specification
 from pymc_bias.engines.protocol import Context, Diagnostics, Fit, Scores, Terms
 from pymc_bias.engines.regression import RegressionEngine
 from pymc_bias.maths.glm import Glm
-from pymc_bias.maths.pareto import smooth_weights, weighted_log_mean
-from pymc_bias.maths.posteriors import log_mean_exp
+from pymc_bias.maths.pareto import log_mean_exp, smooth_weights
 from pymc_bias.maths.projection import RIDGE, Clusters, Predictions, project
 from pymc_bias.maths.standardise import Standardiser
 
@@ -34,13 +34,20 @@ class FoldReference:
 
 
 class ProjectionEngine(RegressionEngine):
-    def __init__(self, data: Regression, family: Family, reference: FoldReference) -> None:
+    def __init__(
+        self, data: Regression, family: Family, reference: FoldReference, context: Context
+    ) -> None:
         super().__init__(data, family)
-        self.reference = reference
-        log_likelihood = np.ascontiguousarray(reference.predictions.log_likelihood(family, data).T)
-        self._weights, self._pareto_k = smooth_weights(-log_likelihood)
-        self._reference_loo = weighted_log_mean(log_likelihood, self._weights)
+        self.reference, self._is_fold = reference, context.is_fold
         self._clusters = Clusters.of(family, data, reference.predictions, SEARCH_CLUSTERS)
+
+    @cached_property
+    def _psis(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The reference's weights as draws × rows, its Pareto k and its pointwise LOO."""
+        log_likelihood = self.reference.predictions.log_likelihood(self.family, self.data)
+        weights, pareto_k = smooth_weights(-np.ascontiguousarray(log_likelihood.T))
+        weights = np.ascontiguousarray(weights.T)
+        return weights, pareto_k, log_mean_exp(log_likelihood, weights)
 
     def score_independent(
         self, current: Terms, candidates: np.ndarray, remainders: np.ndarray
@@ -55,23 +62,27 @@ class ProjectionEngine(RegressionEngine):
                     residuals, remainders[columns], self.floor
                 )
             return Scores(values)
-        groups = [(places, self.after(current, own)) for places, own in self.by_width(candidates)]
+        known, groups = self.layout.columns(current), list(self.by_width(candidates))
         for share, mean in zip(clusters.shares, clusters.means, strict=True):
             glm = Glm(self.family, self.data, mean)
-            start = glm.mode(Z, np.full(len(Z), RIDGE)).beta
-            for places, models in groups:
-                ridge = np.full(models.shape[1], RIDGE)
-                values[places] += share * glm.fit_candidates(self.Z, models, ridge, start, False)[0]
+            start = glm.mode(Z, np.full(len(Z), RIDGE))
+            for places, added in groups:
+                ridge = np.full(len(Z) + added.shape[1], RIDGE)
+                peaks = glm.fit_candidates(self.Z, known, added, ridge, start, loo=False)[0]
+                values[places] += share * peaks
         failed = candidates[np.isnan(values)].tolist()
         return Scores(values, failures=dict.fromkeys(failed, "its projection did not converge"))
 
     def accept(self, terms: Terms) -> Fit:
         Z = self.Z[self.layout.columns(terms)]
         draws = project(self.family, Z, self.data, self.reference.predictions)
-        pointwise = weighted_log_mean(draws.log_likelihood(Z, self.data).T, self._weights)
+        if self._is_fold:  # its size comes from the validated curve, so it needs no LOO
+            return Fit(blank := np.zeros(self.data.n), draws, METHOD, reference=blank)
+        weights, pareto_k, reference_loo = self._psis
+        pointwise = log_mean_exp(draws.log_likelihood(Z, self.data), weights)
         sampled = self.reference.diagnostics or Diagnostics(np.nan, 0, np.nan)
-        diagnostics = sampled._replace(pareto_k=float(self._pareto_k.max()))
-        return Fit(pointwise, draws, METHOD, None, self._pareto_k, diagnostics, self._reference_loo)
+        diagnostics = sampled._replace(pareto_k=float(pareto_k.max()))
+        return Fit(pointwise, draws, METHOD, None, pareto_k, diagnostics, reference_loo)
 
 
 @dataclass(frozen=True)
@@ -91,7 +102,7 @@ class RefittedReference:
             lambda new: draws.log_predictive(standardiser.apply(new.X, terms), new),
             fit.diagnostics,
         )
-        return ProjectionEngine(data, self.specification.family, reference)
+        return ProjectionEngine(data, self.specification.family, reference, context)
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,4 +136,4 @@ class ReweightedReference:
             lambda new: log_mean_exp(self.log_likelihood[:, new.rows][draws]),
             reweighting_k=pareto_k,
         )
-        return ProjectionEngine(data, self.family, reference)
+        return ProjectionEngine(data, self.family, reference, context)

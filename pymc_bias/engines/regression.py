@@ -97,8 +97,3 @@ class RegressionEngine:
         for width in np.unique(widths):
             places = np.flatnonzero(widths == width)
             yield places, self.layout.starts[candidates[places], None] + np.arange(width)
-
-    def after(self, current: Terms, columns: np.ndarray) -> np.ndarray:
-        """Each row of `columns`, led by the current model's."""
-        shared = np.array(self.layout.columns(current), dtype=int)
-        return np.hstack([np.tile(shared, (len(columns), 1)), columns])

@@ -168,13 +168,13 @@ class GlmShrinkageEngine(_ShrinkageEngine):
         self, current: Terms, columns: np.ndarray, before: np.ndarray, after: np.ndarray
     ) -> Iterator[Conditional]:
         Z, known = self.Z[self.layout.columns(current)], before.shape[1]
-        models, unit = self.after(current, columns), self.family.latent_scale**-2
+        own, unit = self.layout.columns(current), self.family.latent_scale**-2
         for old, new in zip(unit / before, unit / after, strict=True):
             shared = self.precision(current, old)
             mode = self._glm.mode(Z, shared)
             baseline = mode.log_posterior + np.log(mode.root.diagonal() * np.sqrt(shared)).sum()
             precision = np.append(self.precision(current, new[:known]), new[known:])
             _, evidence, pointwise = self._glm.fit_candidates(
-                self.Z, models, precision, mode.beta, loo=True
+                self.Z, own, columns, precision, mode, loo=True
             )
             yield evidence - baseline, pointwise + self._constant

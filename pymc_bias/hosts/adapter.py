@@ -75,11 +75,16 @@ def read_elpd(result: Any) -> Elpd | None:
     )
 
 
+def labelled_rows(labels: np.ndarray) -> xr.DataArray:
+    """A template for `make_loo`; building its index costs more than an exact LOO."""
+    return xr.DataArray(np.zeros(len(labels)), {"obs": labels}, "obs", "elpd_i")
+
+
 def make_loo(
-    values: np.ndarray, labels: np.ndarray, p: float, pareto_k: np.ndarray | None, draws: int
+    values: np.ndarray, rows: xr.DataArray, p: float, pareto_k: np.ndarray | None, draws: int
 ) -> Any:
     """A result like that of `az.loo`. Without importance sampling, every Pareto k is 0."""
-    pointwise = xr.DataArray(values.copy(), {"obs": labels}, "obs", "elpd_i")
+    pointwise = rows.copy(deep=False, data=values.copy())
     shapes = np.zeros(len(values)) if pareto_k is None else pareto_k.copy()
     shared = {
         "n_samples": draws,

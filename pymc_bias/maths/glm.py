@@ -11,6 +11,7 @@ from pymc_bias.maths.compiled import in_threads
 from pymc_bias.maths.posteriors import NormalApproximation
 from pymc_bias.maths.rank import inverse_root
 
+_LONGEST_STEP = 4.0
 _EP_ITERATIONS = 150
 _EP_TOLERANCE = 1e-4
 
@@ -50,24 +51,26 @@ class Glm:
     def fit_candidates(
         self,
         Z: np.ndarray,
-        columns: np.ndarray,
+        shared: list[int],
+        added: np.ndarray,
         precision: np.ndarray,
-        start: np.ndarray,
+        start: Mode,
         loo: bool,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each row of `columns`: the log posterior's peak, the log evidence, and Laplace LOO.
+        """For each row of `added` columns: the log posterior's peak, log evidence and Laplace LOO.
 
-        `start` covers the shared columns. No result has the likelihood's constant.
+        `start` is a fit of the `shared` columns. No result has the likelihood's constant.
         """
-        count, width = columns.shape
-        start = np.concatenate([start, np.zeros(width - len(start))])
+        count = len(added)
+        columns = np.hstack([np.tile(np.array(shared, dtype=int), (count, 1)), added])
+        betas = _first_steps(Z[shared], Z[added], precision, start)
         totals, pointwise = np.empty((count, 2)), np.empty((count, self.data.n if loo else 0))
 
         def fit_part(part: slice) -> None:
-            shared = (precision, start, totals[part], pointwise[part])
-            kernel.fit_candidates(self.link, Z, self.rows, columns[part], *shared)
+            results = betas[part], totals[part], pointwise[part]
+            kernel.fit_candidates(self.link, Z, self.rows, columns[part], precision, *results)
 
-        in_threads(fit_part, count, count * self.data.n * (100 + width**2 / 4))
+        in_threads(fit_part, count, count * self.data.n * (60 + len(precision) ** 2 / 8))
         return totals[:, 0], totals.sum(axis=1) + np.log(precision).sum() / 2, pointwise
 
     def fit_responses(
@@ -120,3 +123,19 @@ class Glm:
         weighted = Z * (y + 0.5)
         root = inverse_root(weighted @ Z.T, precision)
         return root.T @ (root @ (weighted @ (np.log(y + 0.5) - offset)))
+
+
+def _first_steps(
+    Z: np.ndarray, blocks: np.ndarray, precision: np.ndarray, start: Mode
+) -> np.ndarray:
+    """Every candidate's first Newton step at once. For a weak one it is also the last."""
+    slope, weight, known = start.sites[2], start.sites[3], len(Z)
+    root = inverse_root(Z * weight @ Z.T, precision[:known])
+    own_pull, weighted = root @ (Z @ slope - precision[:known] * start.beta), blocks * weight
+    cross = (weighted.reshape(-1, len(weight)) @ Z.T @ root.T).reshape(*blocks.shape[:2], known)
+    schur = weighted @ blocks.mT * (1 + 1e-10) - cross @ cross.mT + np.diag(precision[known:])
+    new = np.linalg.solve(schur, (blocks @ slope - cross @ own_pull)[..., None])[..., 0]
+    # A long step could overflow an exponential, and Newton's method climbs back only slowly.
+    reach = np.vecdot(np.abs(new), np.abs(blocks).max(axis=2))
+    new *= np.minimum(1, _LONGEST_STEP / np.maximum(reach, 1e-300))[:, None]
+    return np.hstack([start.beta + (own_pull - np.einsum("ka,kad->kd", new, cross)) @ root, new])

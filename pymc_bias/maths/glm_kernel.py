@@ -119,7 +119,7 @@ def find_mode(
         if dot(whitened, whitened) < tolerance + rounding:
             for j in range(width):  # too small a step to be worth evaluating
                 beta[j] += step[j]
-            return sites, root, value
+            return sites, root, value + 0.5 * dot(whitened, whitened)
         length, last = 1.0, value
         for halvings in range(60):
             for j in range(width):
@@ -158,24 +158,23 @@ def fit_candidates(
     rows: np.ndarray,
     columns: np.ndarray,
     precision: np.ndarray,
-    start: np.ndarray,
+    betas: np.ndarray,
     totals: np.ndarray,
     pointwise: np.ndarray,
 ) -> None:
-    """Fit the model of each row of `columns` from one warm start.
+    """Fit the model of each row of `columns` from that row of `betas`.
 
     Writes the log posterior at the mode and half the log determinant of the covariance to
     `totals`, and the LOO densities to `pointwise` unless it is empty.
     """
-    width = len(start)
-    model, beta = np.empty((width, Z.shape[1])), np.empty(width)
+    width = len(precision)
+    model = np.empty((width, Z.shape[1]))
     for place in range(len(columns)):
         for j in range(width):
-            beta[j] = start[j]
             if place == 0 or columns[place, j] != columns[place - 1, j]:
                 for i in range(Z.shape[1]):
                     model[j, i] = Z[columns[place, j], i]
-        sites, root, totals[place, 0] = find_mode(link, model, rows, precision, beta, 1e-7)
+        sites, root, totals[place, 0] = find_mode(link, model, rows, precision, betas[place], 1e-4)
         totals[place, 1] = 0.0
         for j in range(width):
             totals[place, 1] += math.log(root[j, j])

@@ -44,13 +44,16 @@ def smooth_weights(log_ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return weights / weights.sum(axis=1, keepdims=True), np.where(is_fitted, shape, 0)
 
 
-def weighted_log_mean(logs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """log Σ w exp(logs), over the last axis."""
-    top = logs.max(axis=-1, keepdims=True)
-    return top[..., 0] + np.log(np.maximum(np.vecdot(weights, np.exp(logs - top)), 1e-300))
+def log_mean_exp(logs: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """Over the first axis, along which any weights sum to one."""
+    top = logs.max(axis=0)
+    terms = logs - top
+    np.exp(terms, out=terms)
+    mean = terms.mean(axis=0) if weights is None else np.einsum("ij,ij->j", terms, weights)
+    return top + np.log(np.maximum(mean, 1e-300))
 
 
 def psis_loo(log_likelihood: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Pointwise elpd and Pareto k, from rows × draws."""
     weights, pareto_k = smooth_weights(-log_likelihood)
-    return weighted_log_mean(log_likelihood, weights), pareto_k
+    return log_mean_exp(log_likelihood.T, weights.T), pareto_k

@@ -9,6 +9,7 @@ from scipy import special
 
 from pymc_bias.core.families import Family
 from pymc_bias.core.regression import Regression
+from pymc_bias.maths.pareto import log_mean_exp
 from pymc_bias.maths.scales import ScaleDraws
 from pymc_bias.maths.student_loo import log_constant
 
@@ -196,12 +197,6 @@ def _predict_from_draws(
         parts.append(np.vstack([means.mean(axis=0), np.quantile(means, probs, axis=0), of_outcome]))
     joined = np.hstack(parts)
     return joined[0], joined[1 : 1 + len(probs)], joined[1 + len(probs) :]
-
-
-def log_mean_exp(logs: np.ndarray) -> np.ndarray:
-    """Over the first axis."""
-    top = logs.max(axis=0)
-    return top + np.log(np.exp(logs - top).mean(axis=0))
 
 
 def _variance(root: np.ndarray, Z: np.ndarray) -> np.ndarray:

@@ -38,7 +38,7 @@ def project(family: Family, Z: np.ndarray, data: Regression, reference: Predicti
     ridge, target = np.full(len(Z), RIDGE), reference.eta - data.offset
     if reference.sigma is not None:
         beta = _least_squares(Z, 1.0, target)
-        missed = target - beta @ Z
+        missed = np.subtract(target, beta @ Z, out=target)
         return Draws(family, beta, np.sqrt(reference.sigma**2 + np.vecdot(missed, missed) / data.n))
     means = family.mean(reference.eta) * data.trials
     glm = Glm(family, data, means.mean(axis=0))
@@ -86,9 +86,11 @@ class Clusters:
 def _least_squares(Z: np.ndarray, weights: np.ndarray | float, targets: np.ndarray) -> np.ndarray:
     weighted = Z * weights
     root = inverse_root(weighted @ Z.T, np.full(len(Z), RIDGE))
-    solver = root.T @ (root @ weighted)
-    beta = targets @ solver.T
-    return beta + (targets - beta @ Z) @ solver.T  # one refinement restores the lost digits
+    # Solving for the differences from one draw keeps a large common level out of the rounding.
+    solver, first = root.T @ (root @ weighted), targets[0]
+    common = solver @ first
+    common += solver @ (first - common @ Z)
+    return common + (targets - first) @ solver.T
 
 
 def _k_means(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

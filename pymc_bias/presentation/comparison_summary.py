@@ -135,6 +135,7 @@ def _cautions(result: Comparison) -> list[str]:
     if result.heavy_tail:
         cautions.append(
             f"The candidates' upper tail is too heavy for a half-normal (Pareto shape "
-            f"{result.tail_shape:.2f}), as when some are truly better, so the threshold is rough."
+            f"{result.tail_shape:.2f}), as is common among nested models, so the threshold is "
+            "rough."
         )
     return cautions

@@ -1,6 +1,6 @@
 """One fitted model: a size along a search, or a candidate in a comparison."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -38,11 +38,9 @@ class FittedRegression:
         return self  # `az.compare` copies its inputs, which would copy the design once a model
 
     @property
-    def design(self) -> Design:
+    def data(self) -> Regression:
         """Not kept, so that a thousand candidates can share one copy of the columns."""
-        if self.terms == tuple(range(len(self.whole.regression.layout.terms))):
-            return replace(self.whole, models=(self.terms,))
-        return self.whole.keep_terms(self.terms)
+        return self.whole.regression.keep_terms(self.terms)
 
     @property
     def family(self) -> Family:
@@ -68,14 +66,15 @@ class FittedRegression:
         new, index = encoder.encode(new_data, need_response=need_response, **columns)
         return self._standardise(new), new, index
 
-    def loo(self) -> Any:
-        from pymc_bias.hosts.adapter import attach, make_loo
+    def loo(self, rows: Any = None) -> Any:
+        from pymc_bias.hosts.adapter import attach, labelled_rows, make_loo
 
-        posterior, data = self.fit.posterior, self.design.regression
+        posterior, data = self.fit.posterior, self.data
         in_sample = posterior.log_predictive(self._standardise(data), data).sum()
         draws = len(posterior.beta) if isinstance(posterior, Draws) else 0
         p = float(in_sample - self.fit.elpd)
-        result = make_loo(self.fit.pointwise, self.whole.labels, p, self.fit.pareto_k, draws)
+        rows = labelled_rows(self.whole.labels) if rows is None else rows
+        result = make_loo(self.fit.pointwise, rows, p, self.fit.pareto_k, draws)
         attach(result, FITTED, self)
         attach(result, "method", self.fit.method)
         return result
@@ -87,7 +86,7 @@ class FittedRegression:
 
         posterior, data, chains = (
             self.fit.posterior,
-            self.design.regression,
+            self.data,
             check_count("chains", chains),
         )
         stored = len(posterior.beta) // chains if isinstance(posterior, Draws) else None
@@ -111,7 +110,7 @@ class FittedRegression:
 
     def to_pymc(self, new_data: Any, **columns: Any) -> "pm.Model":
         if new_data is None:
-            data = self.design.regression
+            data = self.data
             return self._pymc.build(self._standardise(data), data, self.whole.labels)
         Z, new, _ = self.encode(new_data, need_response=False, **columns)
         return self._pymc.build(Z, new, range(new.n))
@@ -121,7 +120,7 @@ class FittedRegression:
 
     @cached_property
     def _standardiser(self) -> Standardiser:
-        return Standardiser(self.design.regression)
+        return Standardiser(self.data)
 
     @cached_property
     def _to_raw(self) -> np.ndarray:
@@ -131,7 +130,7 @@ class FittedRegression:
     def _pymc(self) -> Any:
         from pymc_bias.hosts.regression_model import RegressionModel
 
-        data, terms, prior = self.design.regression, tuple(range(len(self.terms))), self.fit.prior
+        data, terms, prior = self.data, tuple(range(len(self.terms))), self.fit.prior
         if prior is None:  # a projection has no prior of its own
             engine = Specification(self.family, Normal())(data, Context(0, is_fold=True))
             prior = engine.accept(terms).prior or Normal()

@@ -53,6 +53,8 @@ def candidate_loo(
     Returns:
         Name -> ArviZ `ELPDData`, whose attribute `method` says how it was computed.
     """
+    from pymc_bias.hosts.adapter import labelled_rows
+
     named = named_models(models) or {models if isinstance(models, str) else 0: models}
     specification = Specification(as_family(family, link), as_prior(prior), as_mcmc(inference))
     check_model_count(len(named))
@@ -68,9 +70,10 @@ def candidate_loo(
             draws, design.regression.n, "Leave draws= out: the closed form needs none."
         )
     fit = partial(_fit, specification, design.regression, Context(integer_seed(random_seed)), draws)
+    rows = labelled_rows(design.labels)
     fits = (executor.map if executor else map)(fit, named, design.models)
     return {
-        name: FittedRegression(design, terms, found).loo()
+        name: FittedRegression(design, terms, found).loo(rows)
         for name, terms, found in zip(named, design.models, fits, strict=True)
     }
 

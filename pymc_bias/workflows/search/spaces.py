@@ -13,7 +13,7 @@ from pymc_bias.design.design import Design
 from pymc_bias.design.screening import LeftOut, complete_rows
 from pymc_bias.design.table import Table
 from pymc_bias.engines.protocol import Fit, Terms
-from pymc_bias.maths.posteriors import log_mean_exp
+from pymc_bias.maths.pareto import log_mean_exp
 from pymc_bias.workflows.fitted import FittedRegression, interval_ends
 
 
@@ -135,12 +135,16 @@ class FittedCustom:
         )
 
     def loo(self) -> Any:
-        from pymc_bias.hosts.adapter import make_loo
+        from pymc_bias.hosts.adapter import labelled_rows, make_loo
 
         kept = self.fit.posterior
         draws = kept.posterior.sizes["chain"] * kept.posterior.sizes["draw"]
         return make_loo(
-            self.fit.pointwise, self.space.positions, kept.p_loo, self.fit.pareto_k, draws
+            self.fit.pointwise,
+            labelled_rows(self.space.positions),
+            kept.p_loo,
+            self.fit.pareto_k,
+            draws,
         )
 
     def draws(self, draws: int | None, *_: Any) -> Any:
