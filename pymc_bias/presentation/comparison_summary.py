@@ -79,7 +79,8 @@ def _verdict(result: Comparison) -> str:
     others = len(result.best_set) - 1
     tied = f"{counted(others, 'other model')} cannot be told from it."
     if result.p_chance < LEVEL:
-        return f"{best} is ahead of {_rival(result)} by more than chance ({chance})" + (
+        rival = "the other model" if len(result.table) == 2 else _rival(result)
+        return f"{best} is ahead of {rival} by more than chance ({chance})" + (
             f", but {tied}" if others else ", and is alone in the best set."
         )
     verdict = f"The lead of {best} could be chance ({chance})" + (f": {tied}" if others else ".")

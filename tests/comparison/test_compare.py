@@ -157,6 +157,32 @@ def test_subsampled_loo_is_refused(data):
         pb.compare({"all": fit, "some": az.loo_subsample(fit, observations=20, pointwise=True)})
 
 
+@pytest.mark.skipif(not is_arviz_1(), reason="only ArviZ 1.x has K-fold results")
+def test_k_fold_results_mix_with_loo(data):
+    class Refit(az.SamplingWrapper):
+        def sel_observations(self, idx):
+            return data.drop(index=idx), data.iloc[idx]
+
+        def sample(self, rows):
+            return exact_fit("y ~ a + b", rows)
+
+        def get_inference_data(self, fit):
+            return fit
+
+        def log_likelihood__i(self, rows, fit):
+            beta, sigma = (fit.posterior[name].values for name in ("beta", "sigma"))
+            mean = beta @ np.column_stack([np.ones(len(rows)), rows[["a", "b"]]]).T
+            logs = stats.norm.logpdf(rows.y, mean, sigma[..., None])
+            return xr.DataArray(logs, {"obs": rows.index}, ("chain", "draw", "obs"))
+
+    k_fold = az.loo_kfold(
+        exact_fit("y ~ a + b", data), Refit(None), pointwise=True, folds=np.arange(80) % 4 + 1
+    )
+    result = pb.compare({"k-fold": k_fold} | pb.candidate_loo(["y ~ 1"], data))
+    assert result.best == "k-fold"
+    assert result.table["elpd"].iloc[0] == pytest.approx(k_fold.elpd)
+
+
 @pytest.mark.skipif(is_arviz_1(), reason="only ArviZ 0.23 has WAIC and other scales")
 def test_waic_and_deviance_results(data):
     fits = {"small": exact_fit("y ~ a", data), "large": exact_fit("y ~ a + b", data)}

@@ -1,11 +1,12 @@
 """The record of one search, which is also all that a checkpoint needs."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from pymc_bias.engines.protocol import Fit, Terms
-from pymc_bias.maths.correction import Correction
+from pymc_bias.maths.correction import Correction, sum_se
 
 ENOUGH, MAX_TERMS, EXHAUSTED = "enough", "max_terms", "exhausted"
 SATURATED, FAILED, INTERRUPTED = "saturated", "failed", "interrupted"
@@ -104,9 +105,11 @@ class Validation:
         return joined[..., np.argsort(np.argsort(self.fold_of_row, kind="stable"))]
 
     def se(self, pointwise: np.ndarray) -> float:
-        centred = pointwise - pointwise.mean()
-        sums = centred if self.group_of_row is None else np.bincount(self.group_of_row, centred)
-        return float(np.sqrt(sums @ sums))
+        if self.group_of_row is None:
+            return sum_se(pointwise)
+        # A handful of groups can agree by luck, so they never make the error smaller.
+        sums = np.bincount(self.group_of_row, pointwise - pointwise.mean())
+        return max(sum_se(sums) * math.sqrt(len(sums) / (len(sums) - 1)), sum_se(pointwise))
 
 
 @dataclass(eq=False)
