@@ -160,6 +160,7 @@ def _differ(first: object, second: object) -> bool:
 
 
 def _contents(model: pm.Model) -> list[Any]:
-    variables = [*model.named_vars.values(), *model.basic_RVs, *model.potentials]
+    # Once each, because posterior prediction in PyMC 5 lists the observed variable again.
+    variables = dict.fromkeys([*model.named_vars.values(), *model.basic_RVs, *model.potentials])
     inputs = [given for variable in variables if variable.owner for given in variable.owner.inputs]
     return [*variables, *inputs, *model.rvs_to_values.values(), *model.rvs_to_transforms.values()]

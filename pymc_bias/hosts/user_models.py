@@ -21,7 +21,7 @@ _FAMILIES = {
 
 
 def observed_variable(model: pm.Model) -> Any:
-    if len(model.observed_RVs) != 1:
+    if len(set(model.observed_RVs)) != 1:
         names = listing(variable.name for variable in model.observed_RVs) or "none"
         raise InputError(f"The model must have exactly one observed variable; it has {names}.")
     return model.observed_RVs[0]

@@ -32,15 +32,16 @@ class Bootstrap:
 
     def p_chance(self, baseline: int | None) -> float:
         """How often equally good models would give a winner this far ahead of the rest."""
-        totals, middle = self.totals, len(self.totals) // 2
+        totals = self.totals
+        # Hopeless models are not among the equally good, and their variance would hide any lead.
+        count = int(np.sum(totals >= 4 * totals[len(totals) // 2]))
+        middle = count // 2
         lead = -totals[middle]
         if baseline is not None:
             # A baseline that differs from its equals by one coefficient scores up to 1 above them.
             lead = min(lead, 1 - totals[baseline]) if totals[baseline] < 0 else 0
         if not lead > 0:
             return 1.0
-        # Hopeless models are not among the equally good, and their variance would hide any lead.
-        count = int(np.sum(totals >= 4 * totals[middle]))
         root, noise = self._root[:count], self.noise[:, :count]
         root, noise = root - root.mean(axis=0), noise - noise.mean(axis=1, keepdims=True)
         variance = np.vecdot(root, root)
