@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from common import best_time, show, timed
+from common import show, timed
 
 import pymc_bias as pb
 
@@ -89,6 +89,12 @@ OTHERS = {
 CALLS = READS_DATA | OTHERS
 
 
+def later_call(call, inputs):
+    """A slow call is not repeated: the smaller sizes have already warmed it up."""
+    seconds = timed(lambda: call(inputs))[0]
+    return seconds if seconds > 5 and len(inputs.X) > 100 else timed(lambda: call(inputs))[0]
+
+
 def first_call(name):
     """In a new process, with whatever it needs: imports, cached kernels and earlier results."""
     return timed(lambda: subprocess.run([sys.executable, __file__, name], check=True))[0]
@@ -104,8 +110,6 @@ elif __name__ == "__main__":
         row = {"milliseconds; pandas / polars / arrays": name}
         for size in SIZES:
             chosen = [inputs[size, form] for form in (forms if name in READS_DATA else forms[:1])]
-            row[size] = " / ".join(
-                f"{1000 * best_time(lambda i=i, c=call: c(i), 1):,.0f}" for i in chosen
-            )
+            row[size] = " / ".join(f"{1000 * later_call(call, i):,.0f}" for i in chosen)
         rows.append(row | {"new process": f"{1000 * first_call(name):,.0f}"})
     show(rows)

@@ -7,7 +7,7 @@ from common import show, timed
 
 import pymc_bias as pb
 
-REPLICATIONS, TEST_ROWS = 15, 4000
+REPLICATIONS, TEST_ROWS = 10, 4000
 SEARCHES = {
     "LOO, normal": {},
     "LOO, R2D2": {"prior": "r2d2"},

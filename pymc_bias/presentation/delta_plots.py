@@ -71,9 +71,7 @@ def _intervals(biases: ModelBiases, ax: "Axes | None") -> "Axes":
         label="threshold p − p₀",
     )
     ax.set_xscale("symlog", linthresh=1)
-    ax.set(
-        xlabel="model bias δ (left of the threshold, the reduced model is better)", xlim=(0, None)
-    )
+    ax.set(xlabel="model bias δ", xlim=(0, None))
     label_rows(ax, biases)
     legend_above(ax, 3)
     return ax

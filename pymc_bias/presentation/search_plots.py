@@ -21,8 +21,8 @@ _MOST_NAMED_SIZES = 40
 _CURVES = {
     "elpd": ("raw LOO", "C0", ":", "o"),
     "elpd_corrected": ("corrected", "C1", "--", "s"),
-    "elpd_validated": ("validated ± se", "C2", "-", "^"),
-    "elpd_test": ("test rows, scaled to n", "C3", "-.", "x"),
+    "elpd_validated": ("validated ± se", None, "-", "^"),
+    "elpd_test": ("test rows, scaled to n", "C2", "-.", "x"),
 }
 
 
@@ -49,15 +49,16 @@ def _curves(path: SearchPath, ax: "Axes") -> "Axes":
         if column in table:
             ax.plot(
                 table[column],
-                color=colour,
+                color=colour or ink(),
                 linestyle=line,
                 marker=marker,
+                markevery=len(table) // 25 + 1,
                 markersize=4,
                 label=label,
             )
     if "validated_se" in table:
         centre, se = table["elpd_validated"], table["validated_se"]
-        ax.fill_between(table.index, centre - se, centre + se, color="C2", alpha=0.15, linewidth=0)
+        ax.fill_between(table.index, centre - se, centre + se, color=ink(), alpha=0.12, linewidth=0)
     if path.reference_elpd is not None:
         ax.axhline(path.reference_elpd, color="C1", linestyle="--", label="reference model")
     ax.axvline(path.size, color=ink(), linewidth=1, label=f"suggested size {path.size}")

@@ -56,8 +56,9 @@ class Summary:
 
     def _html_row(self, row: Sequence[str], tag: str) -> str:
         sides = ["left" if place < self.labels else "right" for place in range(len(row))]
+        wrap = ";white-space:nowrap" * (tag == "th")
         cells = (
-            f'<{tag} style="text-align:{side};padding:.15em .6em">{escape(cell)}</{tag}>'
+            f'<{tag} style="text-align:{side};padding:.15em .6em{wrap}">{escape(cell)}</{tag}>'
             for cell, side in zip(row, sides, strict=True)
         )
         return f"<tr>{''.join(cells)}</tr>"
