@@ -152,7 +152,7 @@ class BambiSource:
         known, words = parent.design.env.namespace, set(re.findall(r"\w+", " ".join(formulas)))
         options = ("family", "potentials", "auto_scale", "noncentered", "center_predictors")
         self._options = {name: getattr(model, name) for name in options} | {
-            "extra_namespace": {w: known[w] for w in words - set(self.variables) if w in known}
+            "extra_namespace": {w: known[w] for w in words - {"np", *self.variables} if w in known}
         }
 
     def build(self, names: Names, data: Any) -> Any:
