@@ -12,7 +12,7 @@ from pymc_bias.core.errors import InputError
 from pymc_bias.core.limits import check_draw_matrix
 from pymc_bias.core.regression import Layout, Regression
 from pymc_bias.core.sampling import MCMC
-from pymc_bias.engines.one_by_one import describe_failure, score_one_by_one
+from pymc_bias.engines.one_by_one import PSIS_METHOD, describe_failure, score_one_by_one
 from pymc_bias.engines.protocol import Context, Diagnostics, Fit, FitError, Scores, Terms
 from pymc_bias.hosts.adapter import quiet_loo, read_group
 from pymc_bias.hosts.nuts import Run, resolve_sampler
@@ -102,4 +102,4 @@ def _fit(
         max(map(largest_r_hat, arrays)),
     )
     kept = KeptDraws(posterior, log_likelihood[0].copy(), loo.p)
-    return Fit(np.ravel(loo.pointwise), kept, "NUTS with PSIS-LOO", None, pareto_k, diagnostics)
+    return Fit(np.ravel(loo.pointwise), kept, PSIS_METHOD, None, pareto_k, diagnostics)

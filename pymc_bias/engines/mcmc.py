@@ -12,14 +12,12 @@ from pymc_bias.core.regression import Regression
 from pymc_bias.core.sampling import MCMC
 from pymc_bias.engines.conjugate import ConjugateEngine
 from pymc_bias.engines.glm import GlmEngine
-from pymc_bias.engines.one_by_one import describe_failure, score_one_by_one
+from pymc_bias.engines.one_by_one import PSIS_METHOD, describe_failure, score_one_by_one
 from pymc_bias.engines.protocol import Context, Diagnostics, Fit, FitError, Scores, Terms
 from pymc_bias.engines.regression import RegressionEngine
 from pymc_bias.hosts.containers import arviz_loo
 from pymc_bias.maths.convergence import largest_r_hat
 from pymc_bias.maths.pareto import psis_loo
-
-PSIS_METHOD = "NUTS with PSIS-LOO"
 
 
 class McmcEngine(RegressionEngine):

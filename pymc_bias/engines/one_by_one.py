@@ -7,6 +7,8 @@ import numpy as np
 
 from pymc_bias.engines.protocol import Context, Fit, Scores, Terms
 
+PSIS_METHOD = "NUTS with PSIS-LOO"
+
 
 def score_one_by_one(
     fit: Callable[[Terms], Fit], current: Terms, candidates: np.ndarray, context: Context

@@ -73,11 +73,14 @@ def test_ctrl_c_in_validation_keeps_the_search(data, monkeypatch):
 
 
 @pytest.mark.parametrize("sampler", ["nutpie", "pymc"])
-def test_ctrl_c_inside_a_sampler_is_not_swallowed(data, monkeypatch, sampler):
+def test_ctrl_c_inside_a_sampler_is_not_swallowed(request, data, monkeypatch, sampler):
     score = McmcEngine.score
+    # A test run started in the background inherits a SIGINT that is ignored.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(partial(signal.signal, signal.SIGINT, previous))
 
     def score_slowly(engine, *arguments):
-        endless = replace(engine._fit.args[3], tune=10**6)
+        endless = replace(engine._fit.args[3], tune=200_000)
         engine._fit = partial(engine._fit.func, *engine._fit.args[:3], endless, engine._fit.args[4])
         Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
         return score(engine, *arguments)

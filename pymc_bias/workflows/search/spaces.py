@@ -61,7 +61,9 @@ class CustomSpace:
     @classmethod
     def read(cls, model: Any, data: Any, terms: Any) -> "CustomSpace":
         from pymc_bias.hosts.adapter import is_bambi
-        from pymc_bias.hosts.sources import BambiSource, FunctionSource, parents_among
+        from pymc_bias.hosts.bambi_source import BambiSource
+        from pymc_bias.hosts.function_source import FunctionSource
+        from pymc_bias.hosts.sources import parents_among
 
         source: Any
         if is_bambi(model):
