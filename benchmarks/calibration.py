@@ -7,7 +7,7 @@ from common import show
 from scipy import stats
 
 import pymc_bias as pb
-from pymc_bias.maths.student_loo import student_loo
+from pymc_bias.engines.conjugate.student_loo import student_loo
 
 N, COMPARISONS, SEARCHES, TEST_ROWS = 100, 1000, 200, 5000
 COUNTS, CORRELATIONS = (12, 30, 100), (0, 0.5)

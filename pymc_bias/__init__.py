@@ -3,35 +3,40 @@
 Start with `model_bias`, `compare` or `forward_search`.
 """
 
-from pymc_bias import presentation as _presentation  # noqa: F401  registers printing and plots
-from pymc_bias.core.errors import InputError, LimitError
-from pymc_bias.core.order_statistics import expected_max
-from pymc_bias.core.priors import R2D2, Flat, Horseshoe, Normal
-from pymc_bias.core.sampling import MCMC
-from pymc_bias.maths.delta_posterior import DeltaPosterior
-from pymc_bias.workflows.comparison.candidates import candidate_loo
-from pymc_bias.workflows.comparison.compare import compare, correct_comparison
-from pymc_bias.workflows.comparison.result import Comparison
-from pymc_bias.workflows.datasets import load_diabetes, simulate_blocks, simulate_one_effect
-from pymc_bias.workflows.delta.draw_check import DrawCheck, algorithm_a, check_draws
-from pymc_bias.workflows.delta.model_bias import (
+import pymc_bias.comparison.plots
+import pymc_bias.comparison.text
+import pymc_bias.delta.plots
+import pymc_bias.delta.text
+import pymc_bias.search.plots
+import pymc_bias.search.text  # noqa: F401
+from pymc_bias.common.errors import InputError, LimitError
+from pymc_bias.common.order_statistics import expected_max
+from pymc_bias.common.priors import R2D2, Flat, Horseshoe, Normal
+from pymc_bias.common.sampling import MCMC
+from pymc_bias.comparison.candidates import candidate_loo
+from pymc_bias.comparison.compare import compare, correct_comparison
+from pymc_bias.comparison.result import Comparison
+from pymc_bias.datasets import load_diabetes, simulate_blocks, simulate_one_effect
+from pymc_bias.delta.draw_check import DrawCheck, algorithm_a, check_draws
+from pymc_bias.delta.model_bias import (
     ModelBias,
     ModelBiases,
     model_bias,
     model_bias_from_rss,
 )
-from pymc_bias.workflows.delta.models import (
+from pymc_bias.delta.models import (
     add_delta,
     bias_model,
     delta_from_fit,
     prediction_model,
     sample_exact,
 )
-from pymc_bias.workflows.priors import prior_coefficients
-from pymc_bias.workflows.search.forward_search import forward_search
-from pymc_bias.workflows.search.reference import Reference
-from pymc_bias.workflows.search.result import SearchPath
-from pymc_bias.workflows.storage import load, save
+from pymc_bias.delta.posterior import DeltaPosterior
+from pymc_bias.engines.projection.reference import Reference
+from pymc_bias.hosts.prior_coefficients import prior_coefficients
+from pymc_bias.saving import load, save
+from pymc_bias.search.forward_search import forward_search
+from pymc_bias.search.result import SearchPath
 
 __all__ = [  # noqa: RUF022  grouped by question
     # Is the smaller regression the better one?

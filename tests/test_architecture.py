@@ -6,7 +6,17 @@ from pathlib import Path
 import pymc_bias as pb
 
 PACKAGE = Path(pb.__file__).parent
-LAYERS = ["core", "design", "maths", "hosts", "engines", "workflows", "presentation"]
+LAYERS = [
+    "common",
+    "families",
+    "design",
+    "hosts",
+    "engines",
+    "storage",
+    "delta",
+    "comparison",
+    "search",
+]
 
 
 def imports_of(layer):
@@ -28,7 +38,6 @@ def test_libraries_stay_in_their_layers():
     libraries = {layer: {parts[0] for parts in imports_of(layer)} for layer in LAYERS}
     assert [layer for layer in LAYERS if "formulaic" in libraries[layer]] == ["design"]
     assert [layer for layer in LAYERS if "arviz" in libraries[layer]] == ["hosts"]
-    assert not libraries["maths"] & {"pymc", "pandas", "xarray"}
 
 
 def test_importing_loads_no_heavy_library():

@@ -1,1 +1,1 @@
-"""Layer 2: formulas and tables in, checked arrays out. Every check of data is here."""
+"""Formula and table in, checked rows out. The only user of formulaic."""

@@ -7,16 +7,17 @@ from itertools import combinations
 
 import numpy as np
 
-from pymc_bias.core.errors import InputError, listing
-from pymc_bias.core.families import Family
-from pymc_bias.core.limits import MAX_COLUMNS, check_size
-from pymc_bias.core.regression import INTERCEPT, Layout, Regression, Term
+from pymc_bias.common.errors import InputError, listing
+from pymc_bias.common.left_out import LeftOut
+from pymc_bias.common.limits import MAX_COLUMNS, check_size
+from pymc_bias.common.regression import INTERCEPT, Layout, Regression, Term
 from pymc_bias.design.encoder import Encoder, Part, Values, check_design_size, column_names
 from pymc_bias.design.factors import Factor, learn
 from pymc_bias.design.formula import Expression, Formula, Product
 from pymc_bias.design.response import Response
-from pymc_bias.design.screening import LeftOut, complete_rows, is_padding, refuse_identifier
+from pymc_bias.design.screening import complete_rows, is_padding, refuse_identifier
 from pymc_bias.design.table import Table
+from pymc_bias.families.base import Family
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from pymc_bias.core.errors import InputError
-from pymc_bias.core.limits import MAX_DESIGN_VALUES, check_size
-from pymc_bias.core.regression import INTERCEPT, Layout, Regression
+from pymc_bias.common.errors import InputError
+from pymc_bias.common.limits import MAX_DESIGN_VALUES, check_size
+from pymc_bias.common.regression import INTERCEPT, Layout, Regression
 from pymc_bias.design.factors import Factor
 from pymc_bias.design.formula import Expression
 from pymc_bias.design.response import Response

@@ -10,7 +10,7 @@ import pandas as pd
 from formulaic.transforms import TRANSFORMS
 from formulaic.utils.stateful_transforms import stateful_eval
 
-from pymc_bias.core.errors import InputError, listing
+from pymc_bias.common.errors import InputError, listing
 from pymc_bias.design.formula import Expression
 from pymc_bias.design.table import Table, as_labels
 

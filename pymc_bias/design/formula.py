@@ -11,8 +11,8 @@ from typing import Any
 from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
 
-from pymc_bias.core.errors import InputError
-from pymc_bias.core.limits import MAX_COLUMNS, check_size
+from pymc_bias.common.errors import InputError
+from pymc_bias.common.limits import MAX_COLUMNS, check_size
 from pymc_bias.design.table import Table, tidy
 
 _PARSER = DefaultFormulaParser()

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymc_bias.core.errors import InputError
-from pymc_bias.core.families import GAUSSIAN, Family
+from pymc_bias.common.errors import InputError
+from pymc_bias.common.left_out import LeftOut
 from pymc_bias.design.design import Design, build_design
 from pymc_bias.design.formula import Expression, Formula, parse
-from pymc_bias.design.screening import LeftOut
 from pymc_bias.design.table import Table, as_labels, is_frame, is_missing, tidy
+from pymc_bias.families.base import GAUSSIAN, Family
 
 
 def read_models(

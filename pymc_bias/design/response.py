@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pymc_bias.core.errors import InputError, listing
-from pymc_bias.core.families import Family
+from pymc_bias.common.errors import InputError, listing
 from pymc_bias.design.factors import Factor
+from pymc_bias.families.base import Family
 
 _AFFIRMATIVE = {"yes", "y", "true", "t", "1", "present", "positive", "success"}
 

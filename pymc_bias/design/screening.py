@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
-from pymc_bias.core.errors import InputError, listing
+from pymc_bias.common.errors import InputError, listing
+from pymc_bias.common.left_out import LeftOut
 from pymc_bias.design.factors import Factor
 from pymc_bias.design.table import Table, is_missing
 
@@ -15,19 +15,6 @@ _IDENTIFIER = re.compile(
     r"(?i:^(id|idx|index|row|rownames?|row[ _.]?n\w*|obs|case|subject|unnamed.*)$"
     r"|[ _.]id$|^id[ _.])|[a-z](Id|ID)$"
 )
-
-
-@dataclass(frozen=True)
-class LeftOut:
-    """Rows that no model used.
-
-    Attributes:
-        rows: How many.
-        missing: For each column with gaps, the number of them.
-    """
-
-    rows: int
-    missing: dict[str, int]
 
 
 def complete_rows(table: Table, used: Mapping[str, bool]) -> tuple[np.ndarray, LeftOut]:

@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from pymc_bias.core.errors import InputError, listing
-from pymc_bias.core.limits import MAX_DESIGN_VALUES, check_size
+from pymc_bias.common.errors import InputError, listing
+from pymc_bias.common.limits import MAX_DESIGN_VALUES, check_size
 
 Column: TypeAlias = np.ndarray | pd.Categorical
 """Floats with NaN where missing, or labels."""

@@ -1,1 +1,1 @@
-"""Layer 5: ways to score and fit regressions, behind one protocol."""
+"""Ways to score and fit models, one to a folder, behind `protocol.Engine`."""

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from pymc_bias.core.errors import InputError
-from pymc_bias.core.families import Family
-from pymc_bias.core.priors import Flat, Normal, Prior
-from pymc_bias.core.regression import Regression
-from pymc_bias.core.sampling import MCMC
+from pymc_bias.common.errors import InputError
+from pymc_bias.common.priors import Flat, Normal, Prior
+from pymc_bias.common.regression import Regression
+from pymc_bias.common.sampling import MCMC
 from pymc_bias.engines.protocol import Context, Engine, Fit, Terms
+from pymc_bias.families.base import Family
 
 _MOST_ROWS_TO_RESCORE = 20_000
 
@@ -44,21 +44,21 @@ class Specification:
             return self._sampler(data, context).accept(terms)
 
         if isinstance(prior, Flat) or (isinstance(prior, Normal) and family.is_gaussian):
-            from pymc_bias.engines.conjugate import ConjugateEngine
+            from pymc_bias.engines.conjugate.engine import ConjugateEngine
 
             return ConjugateEngine(data, prior)
         if isinstance(prior, Normal):
-            from pymc_bias.engines.glm import GlmEngine
+            from pymc_bias.engines.laplace.engine import GlmEngine
 
             can_sample = not context.is_fold and data.n <= _MOST_ROWS_TO_RESCORE
             return GlmEngine(data, family, prior, sample if can_sample else None)
-        from pymc_bias.engines.shrinkage import GaussianShrinkageEngine, GlmShrinkageEngine
+        from pymc_bias.engines.shrinkage.engine import GaussianShrinkageEngine, GlmShrinkageEngine
 
         if family.is_gaussian:
             return GaussianShrinkageEngine(data, prior, context)
         return GlmShrinkageEngine(data, family, prior, context, sample)
 
     def _sampler(self, data: Regression, context: Context) -> Engine:
-        from pymc_bias.engines.mcmc import McmcEngine
+        from pymc_bias.engines.nuts.engine import McmcEngine
 
         return McmcEngine(data, self.family, self.prior, self.mcmc or MCMC(), context)

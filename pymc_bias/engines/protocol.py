@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from pymc_bias.core.priors import Prior
-from pymc_bias.core.regression import Regression
+from pymc_bias.common.priors import Prior
+from pymc_bias.common.regression import Regression
 
 Terms = tuple[int, ...]
 

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from pymc_bias.core.families import Family
-from pymc_bias.core.regression import Regression
+from pymc_bias.common.rank import independent_basis
+from pymc_bias.common.regression import Regression
+from pymc_bias.common.standardise import Standardiser
 from pymc_bias.engines.protocol import Fit, Scores, Terms
-from pymc_bias.maths.rank import independent_basis
-from pymc_bias.maths.standardise import Standardiser
+from pymc_bias.families.base import Family
 
 CONSTANT = "constant"
 DEPENDENT = "a combination of terms in the model"

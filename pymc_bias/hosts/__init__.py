@@ -1,1 +1,1 @@
-"""Layer 4: PyMC models and ArviZ containers. Imported only when a call needs them."""
+"""What PyMC, ArviZ, Bambi and nutpie need."""

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pymc_bias.core.limits import MAX_DRAW_VALUES, check_draw_matrix
-from pymc_bias.hosts.adapter import Elpd, make_container, quiet_loo
-from pymc_bias.maths.posteriors import row_blocks
+from pymc_bias.common.limits import MAX_DRAW_VALUES, check_draw_matrix
+from pymc_bias.engines.posteriors import row_blocks
+from pymc_bias.hosts.adapter.elpd import Elpd, quiet_loo
+from pymc_bias.hosts.adapter.fits import make_container
 
 OBSERVED = "y"
 Variables = Mapping[str, tuple[tuple[str, ...], np.ndarray]]

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pymc as pm
 
-from pymc_bias.core.errors import InputError
-from pymc_bias.hosts.adapter import start_chain
-from pymc_bias.hosts.manners import interruptible
+from pymc_bias.common.errors import InputError
+from pymc_bias.hosts.adapter.models import start_chain
+from pymc_bias.hosts.sampler_guards import interruptible
 
 
 class Run(NamedTuple):

@@ -6,8 +6,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from pymc_bias.core.priors import R2D2, Shrinkage
-from pymc_bias.maths.scales import ScaleDraws
+from pymc_bias.common.priors import R2D2, Shrinkage
+from pymc_bias.common.scales import ScaleDraws
 
 
 def shrinkage_scales(

@@ -9,9 +9,10 @@ import xarray as xr
 from pytensor.graph.traversal import ancestors
 from pytensor.raise_op import Assert
 
-from pymc_bias.core.errors import InputError, listing
-from pymc_bias.hosts.adapter import is_bambi, read_group
-from pymc_bias.hosts.manners import quiet
+from pymc_bias.common.errors import InputError, listing
+from pymc_bias.hosts.adapter.fits import read_group
+from pymc_bias.hosts.adapter.models import is_bambi
+from pymc_bias.hosts.sampler_guards import quiet
 
 _FAMILIES = {
     **dict.fromkeys(("normal", "gaussian"), "gaussian"),

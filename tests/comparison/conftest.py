@@ -2,7 +2,7 @@ import arviz as az
 import pytest
 
 import pymc_bias as pb
-from pymc_bias.hosts.adapter import is_arviz_1
+from pymc_bias.hosts.adapter.fits import is_arviz_1
 
 
 @pytest.fixture(scope="session")

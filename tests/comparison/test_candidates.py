@@ -5,8 +5,8 @@ from oracles import glm_loo_by_grid, loo_by_refits, pointwise_of, standardise
 from scipy import special, stats
 
 import pymc_bias as pb
+from pymc_bias.common.pareto import psis_loo
 from pymc_bias.hosts.containers import arviz_loo
-from pymc_bias.maths.pareto import psis_loo
 
 
 def loo_of(formula, data, **options):

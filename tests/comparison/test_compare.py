@@ -9,8 +9,8 @@ from oracles import pointwise_of, predictive
 from scipy import special, stats
 
 import pymc_bias as pb
-from pymc_bias.hosts.adapter import is_arviz_1, make_container, read_group, with_groups
-from pymc_bias.maths.correction import tail_shape
+from pymc_bias.common.correction import tail_shape
+from pymc_bias.hosts.adapter.fits import is_arviz_1, make_container, read_group, with_groups
 
 
 def one_predictor_loos(effect, seed, count=20):

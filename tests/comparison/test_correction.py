@@ -10,7 +10,7 @@ from oracles import pointwise_of
 from scipy import stats
 
 import pymc_bias as pb
-from pymc_bias.hosts.adapter import is_arviz_1
+from pymc_bias.hosts.adapter.fits import is_arviz_1
 
 FIELDS = ("best", "gain", "scale", "expected_max", "threshold", "bias", "corrected_gain")
 

@@ -7,8 +7,8 @@ from oracles import glm_loo_by_grid, pointwise_of, standardise
 from scipy import special, stats
 
 import pymc_bias as pb
-from pymc_bias.engines import glm
-from pymc_bias.maths.glm_kernel import LINKS, tilted_moments
+from pymc_bias.engines.laplace import engine as glm
+from pymc_bias.engines.laplace.kernel import LINKS, tilted_moments
 
 
 def test_sonar_is_within_half_a_unit_of_long_mcmc(public_data):

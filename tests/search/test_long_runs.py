@@ -15,18 +15,18 @@ import pytest
 from distributed import Client, LocalCluster
 
 import pymc_bias as pb
-from pymc_bias.engines.conjugate import ConjugateEngine
-from pymc_bias.engines.mcmc import McmcEngine
+from pymc_bias.engines.conjugate.engine import ConjugateEngine
+from pymc_bias.engines.nuts.engine import McmcEngine
 from pymc_bias.engines.protocol import FitError
-from pymc_bias.engines.shrinkage import GaussianShrinkageEngine as Engine
-from pymc_bias.workflows.search import progress
+from pymc_bias.engines.shrinkage.engine import GaussianShrinkageEngine as Engine
+from pymc_bias.search import progress
 
 SAMPLED = {"inference": pb.MCMC(draws=100, chains=2), "folds": 2, "max_terms": 2}
 
 KILLED_SEARCH = """
 import os, signal, sys
 import pymc_bias as pb
-from pymc_bias.engines.shrinkage import GaussianShrinkageEngine as Engine
+from pymc_bias.engines.shrinkage.engine import GaussianShrinkageEngine as Engine
 
 score, calls = Engine.score, []
 

@@ -1,0 +1,87 @@
+"""McLatchie and Vehtari's order-statistic correction: a pure function of the candidates' scores."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from pymc_bias.common.checks import check_between, check_choice
+from pymc_bias.common.order_statistics import METHODS, unchecked_expected_max
+from pymc_bias.common.pareto import fit_pareto
+
+FEWEST_MODELS = 12
+"""Below this, loo and ArviZ do not trust a half-normal fit either."""
+
+SMALL_DIFFERENCE = 4.0
+"""A difference in elpd that does not matter for prediction, by loo's rule of thumb."""
+
+
+@dataclass(frozen=True)
+class Correction:
+    """The correction of one winner's gain over `candidates` rivals."""
+
+    candidates: int
+    gain: float
+    scale: float
+    expected_max: float
+    threshold: float
+    bias: float
+    guarded: bool
+    corrected_gain: float
+
+
+@dataclass(frozen=True)
+class CorrectionRule:
+    bias_factor: float = 1.5
+    guard: bool = True
+    expected_max: str = "exact"
+
+    def __post_init__(self) -> None:
+        check_between("bias_factor", self.bias_factor, allow_low=True)
+        check_choice("guard", self.guard, (True, False))
+        check_choice("expected_max", self.expected_max, METHODS)
+
+    def apply(self, scores: np.ndarray, gain: float, gain_se: float) -> Correction:
+        """`gain_se` is the gain's paired standard error; NaN where it is not known."""
+        scale = half_normal_scale(scores)
+        expected_max = unchecked_expected_max(len(scores), self.expected_max)
+        threshold = expected_max * scale
+        bias = self.bias_factor * threshold
+        is_small = abs(gain) < threshold
+        guarded = bool(is_small and self.guard and gain > expected_max * gain_se)
+        corrected = gain - bias if is_small and not guarded else gain
+        return Correction(
+            len(scores), gain, scale, expected_max, threshold, bias, guarded, corrected
+        )
+
+
+def upper_half(scores: np.ndarray) -> np.ndarray:
+    """Distances above the median, of the scores at or above it."""
+    ordered = np.sort(scores)
+    middle = len(ordered) // 2
+    median = (ordered[middle] + ordered[-middle - 1]) / 2
+    return ordered[ordered.searchsorted(median) :] - median
+
+
+def half_normal_scale(scores: np.ndarray) -> float:
+    upper = upper_half(scores)
+    return math.sqrt(upper @ upper / len(upper))
+
+
+def tail_shape(scores: np.ndarray) -> tuple[float, float]:
+    """The Pareto shape of the upper half, and the value that 5% of normal samples exceed.
+
+    The cut-off is our fit to simulations with 12 to 4,000 scores. Both are NaN for fewer.
+    """
+    excess = upper_half(scores)
+    excess = excess[excess > 0]
+    if len(excess) < FEWEST_MODELS // 2:
+        return math.nan, math.nan
+    return float(fit_pareto(excess[None])[0][0]), 4.3 * len(excess) ** -0.84 - 0.22
+
+
+def sum_se(pointwise: np.ndarray) -> float:
+    """Standard error of a sum of pointwise values, by the formula `az.compare` uses."""
+    centred = pointwise - pointwise.sum() / len(pointwise)
+    # Not BLAS, whose idle threads would spin on the cores that the search kernel needs next.
+    return math.sqrt(np.einsum("i,i", centred, centred))

@@ -1,0 +1,79 @@
+"""Put every term on the scale that the priors assume."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pymc_bias.common.rank import centre_and_scale, rank_tolerance, reciprocal, span_of
+from pymc_bias.common.regression import Regression
+
+
+class Standardiser:
+    """A linear map from raw to standardised columns, learned from the predictors alone.
+
+    A plain column is centred and scaled. A term with several columns, or with parents, is made
+    orthogonal to its parents and whitened, so that the prior does not depend on which level is
+    the baseline or on where a predictor has its zero. Nothing is centred without an intercept.
+    """
+
+    def __init__(self, regression: Regression) -> None:
+        X, layout = regression.X, regression.layout
+        self.layout = layout
+        centre, scale = centre_and_scale(X)
+        self._moments = centre, scale
+        self.tolerance = rank_tolerance(centre, scale)
+        intercepts = {j for j, term in enumerate(layout.terms) if term.is_intercept}
+        is_centred = np.repeat(
+            np.array([not intercepts.isdisjoint(term.parents) for term in layout.terms], bool),
+            np.diff(layout.starts),
+        )
+        self.centre = np.where(is_centred, centre, 0)
+        self.factor = reciprocal(np.where(is_centred, scale, np.hypot(centre, scale)))
+        self.mixing = {
+            j: self._learn_mixing(X, j, [p for p in term.parents if p not in intercepts])
+            for j, term in enumerate(layout.terms)
+            if len(term.columns) > 1 or not intercepts.issuperset(term.parents)
+        }
+
+    def apply(
+        self, X: np.ndarray, terms: Sequence[int], one: np.ndarray | float = 1.0
+    ) -> np.ndarray:
+        """The standardised columns of `terms`, from all raw columns; `one` is the intercept's."""
+        Z = self._scaled(X, self.layout.columns(terms), one)
+        start = 0
+        for term in terms:
+            width = len(self.layout.spans[term])
+            if term in self.mixing:
+                sources, weights = self.mixing[term]
+                Z[start : start + width] = weights @ self._scaled(X, sources, one)
+            start += width
+        return Z
+
+    def to_raw(self, terms: Sequence[int]) -> np.ndarray:
+        """The matrix that turns a row of standardised coefficients into raw ones."""
+        columns = self.layout.columns(terms)
+        unit = np.zeros((len(self.centre), len(columns)))
+        unit[columns, range(len(columns))] = 1
+        return self.apply(unit, terms, self.layout.is_intercept[columns].astype(float))
+
+    def _scaled(self, X: np.ndarray, columns: list[int], one: np.ndarray | float) -> np.ndarray:
+        Z = X[columns]
+        Z -= self.centre[columns, None] * one
+        Z *= self.factor[columns, None]
+        return Z
+
+    def _learn_mixing(
+        self, X: np.ndarray, term: int, parents: list[int]
+    ) -> tuple[list[int], np.ndarray]:
+        sources, width = self.layout.columns([*parents, term]), len(self.layout.spans[term])
+        scaled = self._scaled(X, sources, 1.0) / np.sqrt(X.shape[1])
+        tolerance = rank_tolerance(*(moment[sources] for moment in self._moments))
+        # Inner products keep only half the digits, which serves all but near-dependent columns.
+        gram = scaled @ scaled.T
+        is_well_conditioned = np.linalg.eigvalsh(gram)[0] > 1e-4
+        small = np.linalg.cholesky(gram) if is_well_conditioned else scaled @ span_of(scaled).T
+        inherited, own = small[:-width], small[-width:]
+        slopes = own @ np.linalg.pinv(inherited, rtol=tolerance)
+        axes, lengths, _ = np.linalg.svd(own - slopes @ inherited, full_matrices=False)
+        whitening = (axes * reciprocal(lengths * (lengths > tolerance))) @ axes.T
+        return sources, np.hstack([-whitening @ slopes, whitening])

@@ -1,0 +1,1 @@
+"""Is the best of many models really better?"""

@@ -1,1 +1,0 @@
-"""Layer 1: small parts that every other layer shares."""

@@ -1,0 +1,166 @@
+"""The PyMC model of δ under a noninformative prior, and its exact draws.
+
+The free variables are scaled so that their posterior is close to standard normal whatever the
+predictors look like. The design is a constant, so `pm.set_data` cannot corrupt δ.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from pymc_bias.common.errors import InputError
+from pymc_bias.common.limits import check_draw_matrix
+from pymc_bias.common.presentable import frozen
+from pymc_bias.common.regression import Regression
+from pymc_bias.delta.nested import Nested
+from pymc_bias.design.design import Design
+from pymc_bias.engines.posteriors import Draws
+from pymc_bias.families.base import GAUSSIAN
+from pymc_bias.hosts.containers import OBSERVED, draws_container
+
+_RECORD = "_pymc_bias_record"
+
+
+class BiasProblem:
+    """What a bias model was built from."""
+
+    def __init__(self, design: Design, nested: Nested, prior: str) -> None:
+        self.design, self.nested = design, nested
+        self.posterior = nested.posterior(prior)
+        self.fit = nested.rotated()
+        self.shared = nested.reduced.rank
+        self.sigma_hat = np.sqrt(self.fit.rss / nested.dof)
+        self.log_sigma_sd = (2 * (nested.dof + self.posterior.lost_dimensions)) ** -0.5
+        self.omitted_length = np.sqrt(nested.ratio * self.fit.rss)
+        self.omitted_axis = np.eye(1, nested.q)[0]
+        # Under the calibrated prior: the likely length over σ, and the radius of a thin shell on
+        # which the direction spreads by about one unit.
+        estimate = self.omitted_length / self.sigma_hat
+        self.likely_length = np.sqrt(max(estimate**2 - nested.q + 1, 0))
+        self.radius = np.sqrt(nested.q + self.likely_length * estimate + 25)
+        names = nested.full.names(nested.full.kept)
+        self.coords = {"obs": design.labels, "coefficient": names}
+        if self.posterior.lost_dimensions:
+            self.coords |= {"shared_axis": range(self.shared), "omitted_axis": range(nested.q)}
+        else:
+            self.coords |= {"axis": range(len(names))}
+
+    def build(self) -> pm.Model:
+        data, fit = self.design.regression, self.fit
+        X = data.X[self.nested.full.kept].T
+        with pm.Model(coords=self.coords) as model:
+            log_sigma = self.log_sigma_sd * pm.Flat("sigma_z")
+            sigma = pm.Deterministic("sigma", self.sigma_hat * pt.exp(log_sigma))
+            estimate = self.omitted_length / sigma * self.omitted_axis
+            if self.posterior.lost_dimensions:
+                omitted = self._calibrated_omitted(sigma)
+                shared = [pm.Flat("beta_z", dims="shared_axis")] if self.shared else []
+                z = pt.concatenate([*shared, omitted - estimate])
+            else:
+                z = pm.Flat("beta_z", dims="axis")
+                omitted = estimate + z[self.shared :]
+            flat_dimensions = len(fit.estimate) - self.posterior.lost_dimensions
+            pm.Potential("flat_prior_jacobian", flat_dimensions * log_sigma)
+            pm.Deterministic("beta", fit.estimate + sigma * (fit.root @ z), dims="coefficient")
+            pm.Deterministic("delta", pt.sum(omitted**2))
+            mean = X @ fit.estimate + data.offset + sigma * pt.dot(X @ fit.root, z)
+            pm.Normal(OBSERVED, mean, sigma, observed=frozen(data.y), dims="obs")
+        setattr(model, _RECORD, _Record(self, _contents(model)))
+        return model
+
+    def _calibrated_omitted(self, sigma: Any) -> Any:
+        unbounded = self.likely_length * self.sigma_hat / sigma + pm.Flat("length_z")
+        point = self.radius * self.omitted_axis + pm.Flat("direction_z", dims="omitted_axis")
+        norm = pt.sqrt(pt.sum(point**2))
+        log_norm = pt.log(norm / self.radius)
+        shell = -0.5 * (self.radius * log_norm) ** 2 - self.nested.q * log_norm
+        pm.Potential("calibrated_prior", shell - pt.softplus(-unbounded))
+        return pt.softplus(unbounded) * point / norm
+
+    def sample(
+        self, draws: int, chains: int, log_likelihood: bool | None, rng: np.random.Generator
+    ) -> Any:
+        total, fit, data = draws * chains, self.fit, self.design.regression
+        check_draw_matrix(total, len(fit.estimate), "Ask for fewer draws.")
+        length, cosine, precision = self.posterior.draw_polar(total, rng)
+        sigma = np.sqrt(fit.rss / precision)
+        across = rng.standard_normal((total, self.nested.q - 1))
+        across *= np.sqrt((1 - cosine**2) / np.vecdot(across, across).clip(1e-300))[:, None]
+        direction = np.column_stack([cosine, across]) * np.sign(length)[:, None]
+        length = np.abs(length)
+        shared = rng.standard_normal((total, self.shared))
+        estimate = np.outer(self.omitted_length / sigma, self.omitted_axis)
+        z = np.hstack([shared, length[:, None] * direction - estimate])
+        beta = fit.estimate + sigma[:, None] * (z @ fit.root.T)
+        variables: dict[str, Any] = {
+            "sigma_z": ((), np.log(sigma / self.sigma_hat) / self.log_sigma_sd)
+        }
+        if self.posterior.lost_dimensions:
+            unbounded = length + np.log(-np.expm1(-length))
+            point = direction * self.radius * np.exp(rng.normal(0, 1 / self.radius, (total, 1)))
+            variables["length_z"] = ((), unbounded - self.likely_length * self.sigma_hat / sigma)
+            variables["direction_z"] = (("omitted_axis",), point - self.radius * self.omitted_axis)
+            variables |= {"beta_z": (("shared_axis",), shared)} if self.shared else {}
+        else:
+            variables["beta_z"] = (("axis",), z)
+        variables |= {
+            "sigma": ((), sigma),
+            "beta": (("coefficient",), beta),
+            "delta": ((), length**2),
+        }
+        X, posterior = data.X[self.nested.full.kept], Draws(GAUSSIAN, beta, sigma)
+        return draws_container(
+            variables,
+            self.coords,
+            chains,
+            data.y,
+            lambda rows: posterior.log_likelihood(X, data, rows),
+            log_likelihood,
+        )
+
+    def prediction_model(self, new: Regression) -> pm.Model:
+        """The likelihood on new rows; β and σ come from the posterior by name."""
+        coords = {"obs": range(new.n), "coefficient": self.coords["coefficient"]}
+        with pm.Model(coords=coords) as model:
+            beta, sigma = pm.Flat("beta", dims="coefficient"), pm.HalfFlat("sigma")
+            mean = pt.dot(new.X[self.nested.full.kept].T, beta) + new.offset
+            mu = pm.Deterministic("mu", mean, dims="obs")
+            pm.Normal(OBSERVED, mu, sigma, observed=np.zeros(new.n), dims="obs")
+        return model
+
+
+@dataclass(frozen=True)
+class _Record:
+    problem: BiasProblem
+    contents: list[Any]
+
+
+def problem_of(model: Any) -> BiasProblem:
+    """The problem behind one of our models, provided that nothing in it has changed."""
+    record = getattr(model, _RECORD, None)
+    if record is None:
+        raise InputError(
+            "This needs a model exactly as pb.bias_model returned it. For any other model, or a "
+            "copy changed by pm.do or pm.observe, use pm.sample."
+        )
+    now = _contents(model)
+    if len(now) != len(record.contents) or any(map(_differ, now, record.contents)):
+        raise InputError(
+            "The model has been altered since pb.bias_model built it, so its posterior is no "
+            "longer known exactly. Use pm.sample, or build it afresh."
+        )
+    return record.problem
+
+
+def _differ(first: object, second: object) -> bool:
+    return first is not second
+
+
+def _contents(model: pm.Model) -> list[Any]:
+    # Once each, because posterior prediction in PyMC 5 lists the observed variable again.
+    variables = dict.fromkeys([*model.named_vars.values(), *model.basic_RVs, *model.potentials])
+    inputs = [given for variable in variables if variable.owner for given in variable.owner.inputs]
+    return [*variables, *inputs, *model.rvs_to_values.values(), *model.rvs_to_transforms.values()]

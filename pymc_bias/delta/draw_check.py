@@ -1,0 +1,120 @@
+"""The paper's Algorithm A, and a test of any draws of δ against it."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from pymc_bias.common.checks import RandomSeed, check_between, check_count
+from pymc_bias.common.errors import InputError
+from pymc_bias.common.limits import check_draw_matrix, check_size
+from pymc_bias.common.presentable import Presentable, draw, frozen
+from pymc_bias.delta.model_bias import read_nested
+from pymc_bias.delta.nested import Nested
+from pymc_bias.delta.simulation import simulate_delta
+
+if TYPE_CHECKING:
+    import pymc as pm
+    from matplotlib.axes import Axes
+
+MIN_EFFECTIVE_DRAWS = 100
+_MAX_SIMULATED_VALUES = 10**10
+_PROBS = np.array([0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95])
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class DrawCheck(Presentable):
+    """Whether draws of δ follow the right posterior.
+
+    Attributes:
+        passed: No discrepancy at this `level`, and enough effective draws to have seen one.
+        p_value: Bonferroni-adjusted, over the rows of `table`.
+        reference: What the draws were compared with.
+    """
+
+    passed: bool
+    p_value: float
+    level: float
+    reference: str
+    effective_draws: float
+    _columns: dict[str, np.ndarray]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """At each reference quantile of δ, the share of draws below it and its z-score."""
+        return pd.DataFrame(self._columns, index=pd.Index(_PROBS, name="expected"), copy=True)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Plot the discrepancies against the band that chance allows."""
+        return draw(self, ax)
+
+
+def algorithm_a(
+    full: Any, reduced: Any, data: Any, *, draws: int = 5000, random_seed: RandomSeed = None
+) -> np.ndarray:
+    """Draws of δ by Neath and Cavanaugh's Algorithm A. The arguments are those of `model_bias`."""
+    nested = read_nested(full, reduced, data)[1]
+    return _simulate(nested, check_count("draws", draws), np.random.default_rng(random_seed))
+
+
+def check_draws(
+    draws: Any, model: "pm.Model", *, level: float = 0.001, random_seed: RandomSeed = 0
+) -> DrawCheck:
+    """Compare draws of δ with Algorithm A, allowing for their autocorrelation.
+
+    Algorithm A knows only the flat prior, so a calibrated model is compared with its closed form.
+
+    Args:
+        draws: A fit that holds `delta`, or an array of draws or of chains × draws.
+        model: The `bias_model` that the draws should belong to.
+        level: How often right draws may fail.
+        random_seed: Seeds Algorithm A.
+    """
+    from pymc_bias.delta.builder import problem_of
+    from pymc_bias.hosts.adapter.elpd import effective_sizes
+
+    check_between("level", level, 0, 1)
+    problem, delta = problem_of(model), read_delta(draws)
+    if problem.posterior.lost_dimensions:
+        reference, count, points = "the closed form", np.inf, problem.posterior.ppf(_PROBS)
+    else:
+        affordable = max(200_000_000 // problem.nested.n, 1000)
+        reference, count = "Algorithm A", min(max(5 * delta.size, 20_000), affordable)
+        rng = np.random.default_rng(random_seed).spawn(1)[0]  # not the stream of the same seed
+        points = np.quantile(_simulate(problem.nested, count, rng), _PROBS)
+    below = (delta[..., None] < points).astype(float)
+    shares = below.mean(axis=(0, 1))
+    sizes = np.full(len(_PROBS), float(delta.size))
+    if (varies := (shares > 0) & (shares < 1)).any():
+        sizes[varies] = np.fmin(effective_sizes(below[..., varies]), delta.size)
+    se = np.sqrt(_PROBS * (1 - _PROBS) * (1 / sizes + 1 / count))
+    z = (shares - _PROBS) / se
+    p_value = float(min(2 * len(z) * special.ndtr(-np.abs(z).max()), 1))
+    passed = bool(p_value >= level and sizes.min() >= MIN_EFFECTIVE_DRAWS)
+    columns = {"delta": points, "observed": shares, "se": se, "z": z}
+    columns = {name: frozen(values) for name, values in columns.items()}
+    return DrawCheck(passed, p_value, level, reference, float(sizes.min()), columns)
+
+
+def read_delta(draws: Any) -> np.ndarray:
+    """Chains × draws."""
+    if hasattr(draws, "posterior"):
+        if "delta" not in draws.posterior:
+            raise InputError("The posterior has no 'delta'. Sample a bias_model, or use add_delta.")
+        draws = draws.posterior["delta"].transpose("chain", "draw")
+    delta = np.atleast_2d(np.asarray(draws, dtype=float))
+    if delta.ndim != 2 or delta.shape[1] < 4 or not np.isfinite(delta).all():
+        raise InputError("Give finite draws of δ, at least 4, as a vector or as chains × draws.")
+    return delta
+
+
+def _simulate(nested: Nested, draws: int, rng: np.random.Generator) -> np.ndarray:
+    remedy = "Algorithm A draws all n means each time. Use fewer draws, or sample_exact."
+    check_size("Draws × rows", draws * nested.n, _MAX_SIMULATED_VALUES, remedy)
+    check_draw_matrix(draws, 1, remedy)
+    data, fits = nested.full.space.regression, (nested.full, nested.reduced)
+    full, reduced = (data.X[fit.columns] for fit in fits)
+    ranks = nested.full.rank, nested.reduced.rank
+    return simulate_delta(full, reduced, data.y - data.offset, ranks, draws, rng)

@@ -1,0 +1,140 @@
+"""The closed-form posterior of the model bias δ."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pymc_bias.common.checks import RandomSeed, check_between
+from pymc_bias.delta.density import log_mixture_density
+from pymc_bias.delta.tabulated import Tabulated
+
+DELTA_PRIORS = ("flat", "calibrated")
+
+# Past this, δ is proportional to the ratio to within rounding, so the shape is reused.
+_LARGEST_RATIO = 1e13
+
+
+@dataclass(frozen=True)
+class DeltaPosterior:
+    """The posterior of δ, with the methods of a frozen SciPy distribution.
+
+    Attributes:
+        prior: "flat" (the paper's) or "calibrated".
+        q: Dimensions dropped, p − p₀.
+        dof: Residual degrees of freedom of the full model, n − p.
+        ratio: (RSS₀ − RSS) / RSS.
+    """
+
+    prior: str
+    q: int
+    dof: int
+    ratio: float
+
+    @property
+    def prob_reduced_better(self) -> float:
+        """P(δ < p − p₀)."""
+        return self.cdf(self.q)
+
+    def cdf(self, x: ArrayLike) -> Any:
+        """P(δ ≤ x)."""
+        root = np.sqrt(np.maximum(np.asarray(x, dtype=float), 0) / self._stretch)
+        return _scalar_or_array(self._table.cdf(np.arcsinh(root)))
+
+    def ppf(self, prob: ArrayLike) -> Any:
+        """Quantiles; NaN outside [0, 1]."""
+        prob = np.asarray(prob, dtype=float)
+        inside = self._delta(self._table.ppf(np.clip(prob, 0, 1)))
+        cases = [prob == 0, prob == 1, (prob > 0) & (prob < 1)]
+        return _scalar_or_array(np.select(cases, [0.0, np.inf, inside], np.nan))
+
+    def pdf(self, x: ArrayLike) -> Any:
+        """The density, which is infinite at 0 for q = 1 and for the calibrated prior."""
+        delta = np.asarray(x, dtype=float) / self._stretch
+        density = np.where(np.isnan(delta), np.nan, 0.0)
+        inside = (delta >= 0) & (delta < 1e100)
+        logs = self._log_density(np.maximum(delta[inside], 1e-300))
+        density[inside] = np.exp(logs - self._table.log_total) / self._stretch
+        density[(delta == 0) & (self.q - self.lost_dimensions == 1)] = np.inf
+        return _scalar_or_array(density)
+
+    def mean(self) -> float:
+        """The posterior mean."""
+        if not self.lost_dimensions:
+            return self.q + self.dof * self.ratio
+        return self._table.expectation(self._delta)
+
+    def interval(self, prob: float = 0.9) -> tuple[float, float]:
+        """The equal-tailed interval that holds `prob`."""
+        tail = (1 - check_between("prob", prob, 0, 1)) / 2
+        low, high = self.ppf([tail, 1 - tail])
+        return float(low), float(high)
+
+    def rvs(self, size: int | tuple[int, ...] = 1, *, random_seed: RandomSeed = None) -> np.ndarray:
+        """Independent draws."""
+        return self.draw_polar(size, np.random.default_rng(random_seed))[0] ** 2
+
+    @property
+    def lost_dimensions(self) -> int:
+        """The calibrated prior is the flat one over the omitted mean's length to this power."""
+        return self.q - 1 if self.prior == "calibrated" else 0
+
+    def draw_polar(
+        self, size: int | tuple[int, ...], rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Joint draws of the omitted mean over σ, and of σ.
+
+        Returns its signed length, the cosine of its angle with the estimate, and RSS/σ².
+        """
+        if not self.lost_dimensions:
+            precision = rng.chisquare(self.dof, size)
+            along = rng.normal(np.sqrt(self.ratio * precision))
+            across = rng.chisquare(self.q - 1, size) if self.q > 1 else 0.0
+            length = np.sqrt(along**2 + across)
+            return length, along / length, precision
+        # Given the direction, this is a regression on one dropped column.
+        odds = np.exp(self._direction_table.ppf(rng.random(size)))
+        cosine_squared = odds / (1 + odds)
+        precision = rng.chisquare(self.dof + self.q - 1, size) / (1 + self.ratio / (1 + odds))
+        length = rng.normal(np.sqrt(self.ratio * cosine_squared * precision))
+        return length, np.sqrt(cosine_squared), precision
+
+    @cached_property
+    def _direction_table(self) -> Tabulated:
+        """The calibrated posterior of the log odds of the squared cosine."""
+
+        def log_density(log_odds: np.ndarray) -> np.ndarray:
+            log_sine_squared = -np.logaddexp(0, log_odds)
+            unexplained = np.log1p(self.ratio * np.exp(log_sine_squared))
+            beta_part = log_odds / 2 + self.q / 2 * log_sine_squared
+            return beta_part - (self.dof + self.q - 1) / 2 * unexplained
+
+        return Tabulated(log_density, -100, 200)
+
+    @property
+    def _stretch(self) -> float:
+        return max(self.ratio / _LARGEST_RATIO, 1.0)
+
+    @cached_property
+    def _table(self) -> Tabulated:
+        """In t = asinh √δ the density is smooth at zero and short in the tail."""
+
+        def log_density(t: np.ndarray) -> np.ndarray:
+            return self._log_density(np.sinh(t) ** 2) + np.log(np.sinh(2 * t))
+
+        ceiling = 4 * (self.q + 100) + 4 * (self.dof + self.q + 100) * self.ratio / self._stretch
+        return Tabulated(log_density, 0, np.arcsinh(np.sqrt(ceiling)))
+
+    def _delta(self, t: np.ndarray) -> np.ndarray:
+        return np.sinh(t) ** 2 * self._stretch
+
+    def _log_density(self, delta: np.ndarray) -> np.ndarray:
+        size = (self.dof + self.lost_dimensions) / 2
+        mixture = log_mixture_density(delta, self.q, size, self.ratio / self._stretch)
+        return mixture - self.lost_dimensions / 2 * np.log(delta)
+
+
+def _scalar_or_array(values: np.ndarray) -> Any:
+    return float(values) if np.ndim(values) == 0 else values

@@ -1,0 +1,1 @@
+"""Gaussian regression with exact LOO."""

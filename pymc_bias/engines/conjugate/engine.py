@@ -1,0 +1,149 @@
+"""Gaussian regression under a flat or conjugate normal prior, with exact LOO."""
+
+import numpy as np
+
+from pymc_bias.common.compiled import dot, in_threads
+from pymc_bias.common.errors import InputError, listing
+from pymc_bias.common.limits import check_model_width
+from pymc_bias.common.priors import Flat, Normal
+from pymc_bias.common.rank import smallest_rss
+from pymc_bias.common.regression import Regression
+from pymc_bias.engines.conjugate import kernel
+from pymc_bias.engines.conjugate.student_loo import SMALLEST_SLACK, log_constant, student_loo
+from pymc_bias.engines.posteriors import Conjugate
+from pymc_bias.engines.protocol import Fit, Scores, Terms
+from pymc_bias.engines.regression import DEPENDENT, RegressionEngine
+from pymc_bias.families.base import GAUSSIAN
+
+DEFAULT_SCALE = 10.0
+_LARGEST_PRIOR_SHARE = 0.1
+_UNPREDICTABLE = "leaves a row that the others cannot predict under this prior"
+_REASONS = {kernel.DEPENDENT: DEPENDENT, kernel.UNPREDICTABLE: _UNPREDICTABLE}
+
+
+class ConjugateEngine(RegressionEngine):
+    """Keeps `Z` orthogonal to the model in hand, so a step costs O(np)."""
+
+    _size: int
+    _dof: int
+    _model: np.ndarray
+    _weights: np.ndarray
+    _residual: np.ndarray
+    _residual_tail: np.ndarray
+    _slack: np.ndarray
+
+    def __init__(self, data: Regression, prior: Flat | Normal) -> None:
+        super().__init__(data, GAUSSIAN)
+        self._may_widen = prior == Normal()
+        self._first_prior = Normal(DEFAULT_SCALE) if self._may_widen else prior
+        self._y = data.y - data.offset
+        self._smallest_rss = smallest_rss(self._y)
+        self._tails = np.zeros((len(self.Z), 32))
+        self._swept = np.zeros(len(self.Z), dtype=np.int64)
+        self._touched = np.zeros(len(self.layout.terms), dtype=bool)
+        self._reset(self._first_prior)
+
+    def score(self, current: Terms, candidates: np.ndarray) -> Scores:
+        self._move_to(current)
+        self._touched[candidates] = True
+        results = np.zeros((len(candidates), 3))
+
+        def score_part(part: slice) -> None:
+            kernel.score_terms(
+                *(self.Z, self._tails, self._swept, self.layout.starts),
+                *(self._model, self._weights, self._size, self._penalty, self.floor),
+                *(self._residual, self._residual_tail, self._slack, self._dof),
+                *(candidates[part], results[part]),
+            )
+
+        in_threads(score_part, len(candidates), len(candidates) * self.data.n)
+        elpd, dofs, status = results.T
+        set_aside = {int(candidates[j]): _REASONS[int(status[j])] for j in status.nonzero()[0]}
+        values = np.full(len(candidates), np.nan)
+        for dof in set(dofs[status == 0].tolist()):
+            np.add(
+                elpd, self.data.n * log_constant(dof), values, where=(dofs == dof) & (status == 0)
+            )
+        return Scores(values, set_aside)
+
+    def accept(self, terms: Terms) -> Fit:
+        self._move_to(terms)
+        size, rss = self._size, self._fit_rss + self._prior_rss
+        rest = self._slack - self._residual**2 / rss
+        if self._dof < 2 or not rest.min() > SMALLEST_SLACK:
+            raise InputError(
+                f"The model of {listing(self.layout.names(terms)) or 'the intercept'} has a row "
+                f"that the others cannot predict, so its LOO does not exist: there are too few "
+                f"rows, a level has only one, or all other rows fit exactly. Use prior='normal', "
+                f"or drop the term or the row."
+            )
+        root = self._tails[self._model[:size], :size]
+        posterior = Conjugate(GAUSSIAN, -self._residual_tail[:size], root, rss, self._dof)
+        pointwise = student_loo(self._residual, self._slack, rss, self._dof)
+        return Fit(pointwise, posterior, "exact LOO", self._prior)
+
+    def _move_to(self, terms: Terms) -> None:
+        if terms[: len(self._terms)] != self._terms:
+            self._reset(self._first_prior)
+        for term in terms[len(self._terms) :]:
+            self._add(term)
+            # Near saturation a small residual is over-fitting, not a sign of huge effects.
+            is_sparse = 2 * self._size <= self.data.n
+            while self._may_widen and is_sparse and self._prior_inflates_sigma():
+                entered = self._terms
+                self._reset(Normal(10 * self._penalty**-0.5))
+                for again in entered:
+                    self._add(again)
+
+    def _prior_inflates_sigma(self) -> bool:
+        return self._prior_rss > _LARGEST_PRIOR_SHARE * (self._prior_rss + self._fit_rss)
+
+    def _add(self, term: int) -> None:
+        self._terms += (term,)
+        self._touched[term] = True
+        penalty = 0.0 if self.layout.terms[term].is_intercept else self._penalty
+        check_model_width(self._size + len(self.layout.spans[term]))
+        for column in self.layout.spans[term]:
+            if self._size == len(self._model):
+                self._double_capacity()
+            self._model[self._size], self._weights[self._size] = column, penalty
+            is_new = kernel.accept_column(
+                *(self.Z, self._tails, self._model, self._weights, self._size),
+                *(0.0 if penalty else self.floor, self._residual, self._residual_tail, self._slack),
+            )
+            self._size += 1
+            self._dof -= is_new and not penalty
+        self._fit_rss = dot(self._residual, self._residual)
+        self._prior_rss = float(self._weights @ self._residual_tail**2)
+        if self._fit_rss <= self._smallest_rss and self._size < self.data.n:
+            raise exact_fit_error(self.layout.names(self._terms))
+
+    def _double_capacity(self) -> None:
+        more = (0, len(self._model))
+        self._tails = np.pad(self._tails, ((0, 0), more))
+        self._model, self._weights, self._residual_tail = (
+            np.pad(array, more) for array in (self._model, self._weights, self._residual_tail)
+        )
+
+    def _reset(self, prior: Flat | Normal) -> None:
+        for term in np.flatnonzero(self._touched).tolist():
+            span = slice(*self.layout.starts[term : term + 2])
+            self.Z[span] = self.standardiser.apply(self.data.X, [term])
+            self._tails[span], self._swept[span] = 0, 0
+        self._touched[:] = False
+        self._prior = prior
+        self._penalty = prior.scale**-2.0 if isinstance(prior, Normal) and prior.scale else 0.0
+        capacity = self._tails.shape[1]
+        self._model = np.zeros(capacity, dtype=np.int64)
+        self._weights, self._residual_tail = np.zeros((2, capacity))
+        self._residual, self._slack = self._y.copy(), np.ones(self.data.n)
+        self._terms: Terms = ()
+        self._size, self._dof = 0, self.data.n
+        self._fit_rss, self._prior_rss = float(self._y @ self._y), 0.0
+
+
+def exact_fit_error(names: tuple[str, ...]) -> InputError:
+    return InputError(
+        f"The response is an exact function of {listing(names) or 'the offset'}, so σ is 0. Remove "
+        f"any predictor that is computed from the response."
+    )

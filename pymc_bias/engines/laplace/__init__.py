@@ -1,0 +1,1 @@
+"""Other families, by Laplace's approximation and expectation propagation."""

@@ -1,0 +1,81 @@
+"""Binomial and Poisson regression under a normal prior, with deterministic approximate LOO."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from pymc_bias.common.limits import check_model_width
+from pymc_bias.common.pareto import HIGH_PARETO_K
+from pymc_bias.common.priors import Normal
+from pymc_bias.common.regression import Regression
+from pymc_bias.engines.laplace.glm import Glm
+from pymc_bias.engines.protocol import Fit, FitError, Scores, Terms
+from pymc_bias.engines.regression import RegressionEngine
+from pymc_bias.families.base import Family
+
+DEFAULT_SCALE = 1.0
+EP_METHOD = "LOO by expectation propagation"
+DOUBTFUL_GAP = 2.5
+"""Laplace and EP this many elpd apart show a posterior too skewed to trust EP to within 0.5."""
+
+
+class GlmEngine(RegressionEngine):
+    """Ranks candidates by Laplace LOO, and scores the winner by expectation propagation.
+
+    `rescore` fits a model by MCMC, for when that too is in doubt.
+    """
+
+    def __init__(
+        self,
+        data: Regression,
+        family: Family,
+        prior: Normal,
+        rescore: Callable[[Terms], Fit] | None = None,
+    ) -> None:
+        super().__init__(data, family)
+        self._scale, self._rescore = prior.scale or DEFAULT_SCALE, rescore
+        self._glm = Glm(family, data)
+        self._constant = family.log_constant(data.y, data.trials).sum()
+
+    def score_independent(
+        self, current: Terms, candidates: np.ndarray, remainders: np.ndarray
+    ) -> Scores:
+        shared = self.precision(current, self._scale**-2)
+        known = self.layout.columns(current)
+        start = self._glm.mode(self.Z[known], shared)
+        values = np.empty(len(candidates))
+        for places, columns in self.by_width(candidates):
+            precision = np.append(shared, np.full(columns.shape[1], self._scale**-2))
+            peaks, _, pointwise = self._glm.fit_candidates(
+                self.Z, known, columns, precision, start, loo=True
+            )
+            values[places] = np.where(np.isnan(peaks), np.nan, pointwise.sum(axis=1))
+        failures = dict.fromkeys(candidates[np.isnan(values)].tolist(), "no mode was found")
+        return Scores(values + self._constant, failures=failures)
+
+    def accept(self, terms: Terms) -> Fit:
+        Z = self.Z[self.layout.columns(terms)]
+        check_model_width(len(Z))
+        found = self._glm.propagate(Z, self.precision(terms, self._scale**-2))
+        fit = Fit(found.pointwise, found.posterior, EP_METHOD, Normal(self._scale))
+        if not np.isfinite(fit.elpd):
+            raise FitError("expectation propagation gave no finite LOO")
+        is_sound = found.converged and abs(fit.elpd - found.laplace_elpd) < DOUBTFUL_GAP
+        return fit if is_sound or not self._rescore else _merged(fit, self._rescore(terms))
+
+
+def _merged(approximate: Fit, sampled: Fit) -> Fit:
+    """Importance sampling is the worse of the two in a row where its Pareto k is high."""
+    pareto_k = np.asarray(sampled.pareto_k)
+    is_high = pareto_k > HIGH_PARETO_K
+    if not is_high.any():
+        return sampled
+    pareto_k = np.where(is_high, 0, pareto_k)
+    return replace(
+        sampled,
+        pointwise=np.where(is_high, approximate.pointwise, sampled.pointwise),
+        method=f"{sampled.method}, and expectation propagation where Pareto k is high",
+        pareto_k=pareto_k,
+        diagnostics=sampled.diagnostics and sampled.diagnostics._replace(pareto_k=pareto_k.max()),
+    )

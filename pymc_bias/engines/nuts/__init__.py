@@ -1,0 +1,1 @@
+"""NUTS for our own regressions."""

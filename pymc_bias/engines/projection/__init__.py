@@ -1,0 +1,1 @@
+"""Submodels fitted to a reference model."""

@@ -1,0 +1,139 @@
+"""Projection-predictive search: submodels are fitted to a reference model, not to the data."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from pymc_bias.common.limits import check_draw_matrix
+from pymc_bias.common.pareto import log_mean_exp, smooth_weights
+from pymc_bias.common.regression import Regression
+from pymc_bias.common.standardise import Standardiser
+from pymc_bias.engines.choose import Specification
+from pymc_bias.engines.laplace.glm import Glm
+from pymc_bias.engines.projection.divergence import RIDGE, Clusters, Predictions, project
+from pymc_bias.engines.protocol import Context, Diagnostics, Fit, Scores, Terms
+from pymc_bias.engines.regression import RegressionEngine
+from pymc_bias.families.base import Family
+
+EVALUATION_DRAWS = 400
+SEARCH_CLUSTERS = 10
+_MOST_FOLDS = 200
+METHOD = "projection, scored with the reference model's PSIS weights"
+
+
+@dataclass(frozen=True, eq=False)
+class FoldReference:
+    """The reference on one set of rows, and its log predictive density on others."""
+
+    predictions: Predictions
+    log_predictive: Callable[[Regression], np.ndarray]
+    diagnostics: Diagnostics | None = None
+    reweighting_k: float = np.nan
+
+
+class ProjectionEngine(RegressionEngine):
+    def __init__(
+        self, data: Regression, family: Family, reference: FoldReference, context: Context
+    ) -> None:
+        super().__init__(data, family)
+        self.reference, self._is_fold = reference, context.is_fold
+        self._clusters = Clusters.of(family, data, reference.predictions, SEARCH_CLUSTERS)
+
+    @cached_property
+    def _psis(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The reference's weights as draws × rows, its Pareto k and its pointwise LOO."""
+        log_likelihood = self.reference.predictions.log_likelihood(self.family, self.data)
+        weights, pareto_k = smooth_weights(-np.ascontiguousarray(log_likelihood.T))
+        weights = np.ascontiguousarray(weights.T)
+        return weights, pareto_k, log_mean_exp(log_likelihood, weights)
+
+    def score_independent(
+        self, current: Terms, candidates: np.ndarray, remainders: np.ndarray
+    ) -> Scores:
+        Z, values = self.Z[self.layout.columns(current)], np.zeros(len(candidates))
+        clusters = self._clusters
+        if self.family.is_gaussian:
+            basis, targets = self.basis(Z), clusters.means - self.data.offset
+            residuals = targets - targets @ basis.T @ basis
+            for places, columns in self.by_width(candidates):
+                values[places] = clusters.gaussian_scores(
+                    residuals, remainders[columns], self.floor
+                )
+            return Scores(values)
+        known, groups = self.layout.columns(current), list(self.by_width(candidates))
+        for share, mean in zip(clusters.shares, clusters.means, strict=True):
+            glm = Glm(self.family, self.data, mean)
+            start = glm.mode(Z, np.full(len(Z), RIDGE))
+            for places, added in groups:
+                ridge = np.full(len(Z) + added.shape[1], RIDGE)
+                peaks = glm.fit_candidates(self.Z, known, added, ridge, start, loo=False)[0]
+                values[places] += share * peaks
+        failed = candidates[np.isnan(values)].tolist()
+        return Scores(values, failures=dict.fromkeys(failed, "its projection did not converge"))
+
+    def accept(self, terms: Terms) -> Fit:
+        Z = self.Z[self.layout.columns(terms)]
+        draws = project(self.family, Z, self.data, self.reference.predictions)
+        if self._is_fold:  # its size comes from the validated curve, so it needs no LOO
+            return Fit(blank := np.zeros(self.data.n), draws, METHOD, reference=blank)
+        weights, pareto_k, reference_loo = self._psis
+        pointwise = log_mean_exp(draws.log_likelihood(Z, self.data), weights)
+        sampled = self.reference.diagnostics or Diagnostics(np.nan, 0, np.nan)
+        diagnostics = sampled._replace(pareto_k=float(pareto_k.max()))
+        return Fit(pointwise, draws, METHOD, None, pareto_k, diagnostics, reference_loo)
+
+
+@dataclass(frozen=True)
+class RefittedReference:
+    """Makes an engine whose reference is our own model of all terms, fitted to the rows given."""
+
+    specification: Specification
+
+    def __call__(self, data: Regression, context: Context) -> ProjectionEngine:
+        check_draw_matrix(EVALUATION_DRAWS, data.n, "With so many rows, use method='loo'.")
+        terms = tuple(range(len(data.layout.terms)))
+        fit = self.specification(data, replace(context, is_fold=True)).accept(terms)
+        draws = fit.posterior.draw(EVALUATION_DRAWS, np.random.default_rng(context.seed))
+        standardiser = Standardiser(data)
+        reference = FoldReference(
+            Predictions(draws.beta @ standardiser.apply(data.X, terms) + data.offset, draws.sigma),
+            lambda new: draws.log_predictive(standardiser.apply(new.X, terms), new),
+            fit.diagnostics,
+        )
+        return ProjectionEngine(data, self.specification.family, reference, context)
+
+
+@dataclass(frozen=True, eq=False)
+class ReweightedReference:
+    """Makes an engine from the user's draws, importance-resampled to forget any rows left out.
+
+    Attributes:
+        log_likelihood: Draws × all rows.
+    """
+
+    family: Family
+    predictions: Predictions
+    log_likelihood: np.ndarray
+
+    def safe_fold_count(self) -> int:
+        """Reweighting holds only while a fold carries well under one effective parameter."""
+        parameters = self.log_likelihood.var(axis=0).sum()
+        return int(min(max(2 * parameters, 10), self.log_likelihood.shape[1], _MOST_FOLDS))
+
+    def __call__(self, data: Regression, context: Context) -> ProjectionEngine:
+        total, n = self.log_likelihood.shape
+        weights, pareto_k = np.full(total, 1 / total), np.nan
+        if data.n < n:
+            left_out = np.setdiff1d(np.arange(n), data.rows)
+            found = smooth_weights(-self.log_likelihood[:, left_out].sum(axis=1)[None])
+            weights, pareto_k = found[0][0], float(found[1][0])
+        count = min(EVALUATION_DRAWS, total)
+        draws = np.cumsum(weights).searchsorted((np.arange(count) + 0.5) / count)
+        reference = FoldReference(
+            self.predictions.take(draws, data.rows),
+            lambda new: log_mean_exp(self.log_likelihood[:, new.rows][draws]),
+            reweighting_k=pareto_k,
+        )
+        return ProjectionEngine(data, self.family, reference, context)

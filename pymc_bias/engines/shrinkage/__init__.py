@@ -1,0 +1,1 @@
+"""R2D2 and horseshoe priors."""

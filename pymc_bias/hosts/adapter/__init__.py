@@ -1,0 +1,1 @@
+"""Every difference between the two generations of PyMC, ArviZ and Bambi. None loads on import."""

@@ -1,0 +1,113 @@
+"""ArviZ's elpd results and comparison tables."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pymc_bias.common.correction import sum_se
+from pymc_bias.common.pareto import HIGH_PARETO_K
+from pymc_bias.hosts.adapter.fits import is_arviz_1
+
+SCALES = {"log": 1.0, "negative_log": -1.0, "deviance": -2.0}
+ELPD_COLUMNS = ("elpd", "elpd_loo", "elpd_waic", "elpd_kfold")
+
+
+@dataclass(frozen=True, eq=False)
+class Elpd:
+    """An ArviZ LOO, WAIC or K-fold result, on the log scale."""
+
+    pointwise: Any
+    p: float
+    pareto_k: Any
+    good_k: float
+    is_subsampled: bool
+
+
+def read_elpd(result: Any) -> Elpd | None:
+    """None if this is not an ArviZ elpd result."""
+    if not any(base.__name__ == "ELPDData" for base in type(result).__mro__):
+        return None
+    if isinstance(result, pd.Series):
+        fields = result.to_dict()
+        pointwise, p = fields.get("loo_i", fields.get("waic_i")), result.iloc[2]
+    else:
+        fields = vars(result)
+        pointwise, p = fields.get("elpd_i"), result.p
+    scale, pareto_k = SCALES[fields.get("scale", "log")], fields.get("pareto_k")
+    return Elpd(
+        pointwise if pointwise is None or scale == 1 else pointwise / scale,
+        np.nan if p is None else float(p),
+        None if pareto_k is None else np.asarray(pareto_k),
+        fields.get("good_k") or HIGH_PARETO_K,
+        bool(fields.get("subsample_size")),
+    )
+
+
+def labelled_rows(labels: np.ndarray) -> xr.DataArray:
+    """A template for `make_loo`; building its index costs more than an exact LOO."""
+    return xr.DataArray(np.zeros(len(labels)), {"obs": labels}, "obs", "elpd_i")
+
+
+def make_loo(
+    values: np.ndarray, rows: xr.DataArray, p: float, pareto_k: np.ndarray | None, draws: int
+) -> Any:
+    """A result like that of `az.loo`. Without importance sampling, every Pareto k is 0."""
+    pointwise = rows.copy(deep=False, data=values.copy())
+    shapes = np.zeros(len(values)) if pareto_k is None else pareto_k.copy()
+    shared = {
+        "n_samples": draws,
+        "n_data_points": len(values),
+        "warning": bool((shapes > HIGH_PARETO_K).any()),
+    }
+    last = {"pareto_k": pointwise.copy(deep=False, data=shapes), "scale": "log"}
+    elpd, se = float(values.sum()), sum_se(values)
+    if is_arviz_1():
+        from arviz_stats import utils
+
+        se *= np.sqrt(len(values) / (len(values) - 1))
+        fields = {"elpd": elpd, "se": se, "p": p, "elpd_i": pointwise, "good_k": HIGH_PARETO_K}
+        if hasattr(utils, "ELPDDataLOO"):
+            return utils.ELPDDataLOO(**fields, **shared, **last)
+        return utils.ELPDData(kind="loo", **fields, **shared, **last)
+    import arviz as az
+
+    # ArviZ 0.23 reads the first three entries by position.
+    entries = {"elpd_loo": elpd, "se": se, "p_loo": p, **shared, "loo_i": pointwise, **last}
+    entries["good_k"] = HIGH_PARETO_K
+    cells = np.fromiter(entries.values(), dtype=object)
+    return az.ELPDData(data=cells, index=list(entries))
+
+
+def attach(result: Any, name: str, value: object) -> None:
+    """Keep something of ours on an ArviZ result without changing its fields."""
+    object.__setattr__(result, name, value)
+
+
+def quiet_loo(fit: Any, var_name: str | None = None) -> Elpd:
+    """`az.loo` without its warning on Pareto k, which our results report model by model."""
+    import arviz as az
+
+    with warnings.catch_warnings(action="ignore"):
+        return cast(Elpd, read_elpd(az.loo(fit, pointwise=True, var_name=var_name)))
+
+
+def effective_sizes(series: np.ndarray) -> np.ndarray:
+    """Effective sample sizes for the means of a chains × draws × series array."""
+    import arviz as az
+
+    dataset = xr.Dataset({"series": (("chain", "draw", "which"), series)})
+    return az.ess(dataset, method="mean")["series"].values
+
+
+def comparison_table(columns: dict[str, Any], names: list[Any]) -> pd.DataFrame:
+    """Rename ArviZ 1.x's columns as needed for the installed `plot_compare`."""
+    index = pd.Index(names, tupleize_cols=False)
+    table = pd.DataFrame(columns, index=index)
+    if is_arviz_1():
+        return table
+    table = table.assign(elpd_diff=table["elpd_diff"].abs(), scale="log")
+    return table.rename(columns={"elpd": "elpd_loo", "p": "p_loo"})

@@ -1,1 +1,0 @@
-"""Layer 3: array mathematics, free of PyMC, ArviZ and pandas."""

@@ -1,0 +1,1 @@
+"""Forward search: the one loop, size rules, validation and checkpoints."""

@@ -1,1 +1,0 @@
-"""Layer 6: the public functions and their results."""

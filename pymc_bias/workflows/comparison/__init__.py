@@ -1,1 +1,0 @@
-"""Comparisons of a fixed set of models."""

@@ -1,1 +1,0 @@
-"""Forward search and its validation."""
