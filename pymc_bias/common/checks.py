@@ -3,17 +3,23 @@
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
+from typing import TypeVar, cast
 
 import numpy as np
 
 from pymc_bias.common.errors import InputError, listing
 
 RandomSeed = int | np.random.Generator | None
+Choice = TypeVar("Choice")
 
 
-def check_choice(name: str, value: object, choices: Collection[object]) -> None:
-    if not any(type(value) is type(choice) and value == choice for choice in choices):
-        raise InputError(f"{name}={value!r} is not known. Use one of {listing(choices)}.")
+def check_choice(name: str, value: Choice, choices: Collection[object]) -> Choice:
+    """Return the choice as a plain Python value, so that `np.False_` comes back as `False`."""
+    plain = value.item() if isinstance(value, np.generic) else value
+    for choice in choices:
+        if isinstance(plain, type(choice)) and plain == choice:
+            return cast(Choice, choice)
+    raise InputError(f"{name}={plain!r} is not known. Use one of {listing(choices)}.")
 
 
 def check_count(name: str, value: object, *, least: int = 1) -> int:

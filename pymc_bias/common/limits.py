@@ -2,16 +2,30 @@
 
 from pymc_bias.common.errors import LimitError
 
+# Terms are Python objects, and parsing more of them takes minutes.
 MAX_COLUMNS = 100_000
+# 4 GB of floats, so that a design and a working copy fit on an ordinary machine.
 MAX_DESIGN_VALUES = 500_000_000
+# 2 GB of floats; importance sampling holds several arrays of that size.
 MAX_DRAW_VALUES = 250_000_000
+# A fit factorises a columns × columns matrix, in time that grows with the cube.
 MAX_MODEL_COLUMNS = 5_000
+# Each model keeps its own result and table row; a search handles more without keeping them.
 MAX_MODELS = 20_000
 
 
 def check_size(what: str, size: float, limit: int, remedy: str) -> None:
     if size > limit:
         raise LimitError(f"{what}: {size:,.0f} is past the limit of {limit:,}. {remedy}")
+
+
+def check_design_size(columns: int, n: int) -> None:
+    check_size(
+        f"Values in a design of {n:,} rows × {columns:,} columns",
+        columns * n,
+        MAX_DESIGN_VALUES,
+        "Use fewer rows, terms or factor levels.",
+    )
 
 
 def check_draw_matrix(draws: int, width: int, remedy: str) -> None:

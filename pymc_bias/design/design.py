@@ -9,15 +9,20 @@ import numpy as np
 
 from pymc_bias.common.errors import InputError, listing
 from pymc_bias.common.left_out import LeftOut
-from pymc_bias.common.limits import MAX_COLUMNS, check_size
+from pymc_bias.common.limits import MAX_COLUMNS, check_design_size, check_size
 from pymc_bias.common.regression import INTERCEPT, Layout, Regression, Term
-from pymc_bias.design.encoder import Encoder, Part, Values, check_design_size, column_names
-from pymc_bias.design.factors import Factor, learn
+from pymc_bias.design.encoder import Encoder, Part, Values, column_names
+from pymc_bias.design.factors import Factor, basis_width, learn
 from pymc_bias.design.formula import Expression, Formula, Product
 from pymc_bias.design.response import Response
 from pymc_bias.design.screening import complete_rows, is_padding, refuse_identifier
 from pymc_bias.design.table import Table
 from pymc_bias.families.base import Family
+
+# Finding a term's parents visits every subset of its factors.
+_MOST_FACTORS = 12
+# A column whose mean is this many ranges from zero would cost a product that many in precision.
+_FAR_FROM_ZERO = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +79,9 @@ def build_design(
     positions, left_out = complete_rows(table, used)
     rows = positions if left_out.rows else slice(None)
 
+    width = sum(basis_width(e, table, rows) for e in dict.fromkeys(expressions))
+    check_size("Columns of splines and polynomials", width, MAX_COLUMNS, "Lower df or the degree.")
+    check_design_size(width, len(positions))
     factors, values = {}, {}
     for expression in expressions:
         factors[expression], values[expression] = learn(expression, table, rows)
@@ -125,8 +133,7 @@ class _Catalogue:
         names: set[str] = set()
         for product in products:
             subsets = (c for size in range(len(product)) for c in combinations(product, size))
-            if len(product) > 12:
-                raise InputError("An interaction may have at most 12 factors. Use fewer.")
+            check_size("Factors in an interaction", len(product), _MOST_FACTORS, "Use fewer.")
             parents = [present[key] for key in map(frozenset, subsets) if key in present]
             # A term's coding follows from its parents, so they are part of its identity.
             key = (frozenset(product), frozenset(parents))
@@ -148,7 +155,9 @@ class _Catalogue:
         parts = tuple(
             Part(
                 self.factors[e],
-                bool(self.factors[e].levels) and frozenset(product) - {e} not in present,
+                bool(self.factors[e].levels)
+                and not self.factors[e].has_explicit_contrasts
+                and frozenset(product) - {e} not in present,
                 self._shift(e) if may_shift else 0.0,
             )
             for e in product
@@ -167,7 +176,11 @@ class _Catalogue:
 
     def _shift(self, expression: Expression) -> float:
         values = self.values[expression]
-        if values.ndim == 1 or len(values) > 1 or abs(values[0, 0]) < 1000 * np.ptp(values):
+        if (
+            values.ndim == 1
+            or len(values) > 1
+            or abs(values[0, 0]) < _FAR_FROM_ZERO * np.ptp(values)
+        ):
             return 0.0
         return float(np.median(values))
 

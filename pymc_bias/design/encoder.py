@@ -3,18 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pymc_bias.common.errors import InputError
-from pymc_bias.common.limits import MAX_DESIGN_VALUES, check_size
+from pymc_bias.common.limits import check_design_size
 from pymc_bias.common.regression import INTERCEPT, Layout, Regression
 from pymc_bias.design.factors import Factor
 from pymc_bias.design.formula import Expression
 from pymc_bias.design.response import Response
 from pymc_bias.design.screening import require_complete
 from pymc_bias.design.table import Table, is_frame
+from pymc_bias.design.types import ColumnLike, RowsLike
 
 Values = Mapping[Expression, np.ndarray]
 
@@ -90,15 +91,16 @@ class Encoder:
 
     def encode(
         self,
-        data: Any,
+        data: RowsLike,
         *,
         need_response: bool,
-        y: Any = None,
-        offset: Any = None,
-        trials: Any = None,
-    ) -> tuple[Regression, Any]:
+        y: ColumnLike | None = None,
+        offset: ColumnLike | None = None,
+        trials: ColumnLike | None = None,
+    ) -> tuple[Regression, pd.Index]:
         """New rows and their index. `y`, `offset` and `trials` stand in for columns of `data`."""
         table = self._table(data)
+        check_design_size(int(self.layout.starts[-1]), len(table))
         given = {
             "y": (y, self.response.factor if need_response else None),
             "offset": (offset, self.offsets[-1] if self.offsets else None),
@@ -121,7 +123,7 @@ class Encoder:
         values = {expression: factor.values(table) for expression, factor in unique.items()}
         return self.assemble(values, len(table)), table.index
 
-    def _table(self, data: Any) -> Table:
+    def _table(self, data: RowsLike) -> Table:
         if is_frame(data) or not self.matrix_columns:
             return Table.of(data)
         table = Table.of_matrix(data)
@@ -131,16 +133,7 @@ class Encoder:
                 f"{len(self.matrix_columns)} array, like the one that was fitted."
             )
         columns = zip(self.matrix_columns, map(table.raw, table.names), strict=True)
-        return Table(list(columns), table.index)
-
-
-def check_design_size(columns: int, n: int) -> None:
-    check_size(
-        f"Values in a design of {n:,} rows × {columns:,} columns",
-        columns * n,
-        MAX_DESIGN_VALUES,
-        "Use fewer rows, terms or factor levels.",
-    )
+        return Table(list(columns), len(table), table.order)
 
 
 def _numbers(factor: Factor, values: Values) -> np.ndarray:

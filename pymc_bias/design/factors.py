@@ -1,42 +1,28 @@
 """Evaluate one factor of a formula, and remember how so that new rows get the same columns."""
 
 import warnings
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import partial
+from typing import cast
 
 import numpy as np
 import pandas as pd
-from formulaic.transforms import TRANSFORMS
 from formulaic.utils.stateful_transforms import stateful_eval
 
-from pymc_bias.common.errors import InputError, listing
+from pymc_bias.common.errors import InputError, LimitError
+from pymc_bias.common.limits import check_design_size
+from pymc_bias.design.contrasts import Labelled, coding_matrix
 from pymc_bias.design.formula import Expression
-from pymc_bias.design.table import Table, as_labels
+from pymc_bias.design.labels import as_labels, label_of, with_known_levels
+from pymc_bias.design.table import Column, Table
+from pymc_bias.design.transforms import BASIS_WIDTHS, FUNCTIONS
+from pymc_bias.design.types import ColumnLike
 
 Rows = np.ndarray | slice
-
-
-class _Labelled(NamedTuple):
-    labels: pd.Categorical
-    contrasts: Any = None
-
-
-def _declare_labels(values: Any, contrasts: Any = None, *, levels: Any = None) -> _Labelled:
-    labels = as_labels(values)
-    if levels is not None:
-        labels = labels.set_categories([as_labels([level])[0] for level in levels])
-    return _Labelled(labels, contrasts() if isinstance(contrasts, type) else contrasts)
-
-
-_FUNCTIONS = {
-    **{name: value for name, value in TRANSFORMS.items() if name not in ("lag", "hashed")},
-    "C": _declare_labels,
-    "exp10": lambda x: 10.0**x,
-    "log1p": np.log1p,
-    "offset": np.asarray,
-    "sqrt": np.sqrt,
-}
+State = dict[str, dict]
+"""By each call in an expression, what it learned; and by each variable, its categories."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,17 +30,19 @@ class Factor:
     """A learned encoding of one expression.
 
     Attributes:
-        state: What transforms learned, such as a spline's knots.
+        state: What transforms learned, such as a spline's knots, and the order of categories.
         levels: The labels of a categorical factor; empty for a numeric one.
         contrasts: Contrasts × levels, unless the first level is simply the baseline.
         suffixes: What follows the factor's name in the name of each column.
+        has_explicit_contrasts: The user wrote the contrasts out, so every term uses them.
     """
 
     expression: Expression
     suffixes: tuple[str, ...] = ("",)
-    state: dict[str, Any] = field(default_factory=dict)
+    state: State = field(default_factory=dict)
     levels: tuple[str, ...] = ()
     contrasts: np.ndarray | None = None
+    has_explicit_contrasts: bool = False
 
     def column_names(self, all_levels: bool) -> list[str]:
         suffixes = [f"[{level}]" for level in self.levels] if all_levels else self.suffixes
@@ -75,24 +63,38 @@ class Factor:
         )
         text = self.expression.text
         if not self.levels:
-            if isinstance(found, _Labelled):
+            if isinstance(found, Labelled):
                 raise InputError(f"{text!r} held numbers when the model was fitted. Convert it.")
             return found
-        labels = found.labels if isinstance(found, _Labelled) else as_labels(found[0])
-        codes = labels.set_categories(self.levels).codes
-        if (codes < 0).any():
-            raise InputError(
-                f"{text!r} has levels that the model has not seen: "
-                f"{listing(labels[codes < 0].unique())}. Drop those rows, or recode them as "
-                f"one of {listing(self.levels)}."
-            )
-        return codes
+        labels = found.labels if isinstance(found, Labelled) else as_labels(found[0])
+        return with_known_levels(text, labels, self.levels)
+
+
+def basis_width(expression: Expression, table: Table, rows: Rows) -> int:
+    """The columns that an expression's splines and polynomials will have, without making them."""
+    if not any(f"{name}(" in (expression.code or "") for name in BASIS_WIDTHS):
+        return 0
+    widths: list[int] = []
+
+    def note(width: Callable[..., int], x: pd.Series, *args: object, **kwargs: object) -> pd.Series:
+        widths.append(int(width(*args, **kwargs)))
+        return x
+
+    stand_ins = {name: partial(note, width) for name, width in BASIS_WIDTHS.items()}
+    state = _categories(expression, table)
+    try:
+        _run(expression, _inputs(expression, table, rows, state), state, FUNCTIONS | stand_ins)
+    except LimitError:
+        raise
+    except InputError:
+        pass  # The real functions will say what is wrong, if anything is.
+    return sum(widths)
 
 
 def learn(expression: Expression, table: Table, rows: Rows) -> tuple[Factor, np.ndarray]:
-    state: dict[str, Any] = {}
+    state = _categories(expression, table)
     found = _evaluate(expression, table, rows, state)
-    if not isinstance(found, _Labelled):
+    if not isinstance(found, Labelled):
         numbered = tuple(f"[{j + 1}]" for j in range(len(found)))
         return Factor(expression, numbered if len(found) > 1 else ("",), state), found
     labels = found.labels
@@ -105,33 +107,56 @@ def learn(expression: Expression, table: Table, rows: Rows) -> tuple[Factor, np.
     if found.contrasts is None:
         suffixes = tuple(f"[T.{level}]" for level in levels[1:])
         return Factor(expression, suffixes, state, levels), codes
-    coding = _coding(expression, found.contrasts, levels)
-    suffixes = tuple(f"[{name}]" for name in coding.columns)
-    return Factor(expression, suffixes, state, levels, coding.to_numpy(float).T), codes
-
-
-def _coding(expression: Expression, contrasts: Any, levels: tuple[str, ...]) -> pd.DataFrame:
+    check_design_size(len(levels) - 1, len(codes))
     try:
-        if isinstance(getattr(contrasts, "base", None), int | float):
-            contrasts.base = as_labels([contrasts.base])[0]
-        return contrasts.get_coding_matrix(list(levels))
-    except (AttributeError, ValueError) as error:
+        coding = coding_matrix(found.contrasts, labels.categories, used)
+        matrix = coding.to_numpy(float).T
+    except (TypeError, ValueError) as error:
         raise InputError(f"Cannot use the contrasts in {expression.text!r}: {error}") from error
+    suffixes = tuple(f"[{name}]" for name in coding.columns)
+    return Factor(expression, suffixes, state, levels, matrix, found.has_explicit_contrasts), codes
+
+
+def _categories(expression: Expression, table: Table) -> State:
+    """The order and the numbers of category columns, which code can compare but labels lose."""
+    state: State = {}
+    for i, name in enumerate(expression.variables if expression.code else ()):
+        dtype = table.raw(name).dtype
+        if not isinstance(dtype, pd.CategoricalDtype):
+            continue
+        are_numbers = dtype.categories.dtype.kind in "fiub"
+        if are_numbers or dtype.ordered:
+            levels = dtype.categories if are_numbers else as_labels(table.raw(name)).categories
+            state[f"_v{i}"] = {"categories": levels.tolist(), "ordered": bool(dtype.ordered)}
+    return state
+
+
+def _inputs(
+    expression: Expression, table: Table, rows: Rows, state: State, known_labels: bool = False
+) -> list[Column]:
+    declared, inputs = known_labels or expression.declares_labels, []
+    for i, name in enumerate(expression.variables):
+        column = table.column(name, as_labels=declared)[rows]
+        if fitted := state.get(f"_v{i}"):
+            levels = tuple(map(label_of, fitted["categories"]))
+            codes = with_known_levels(name, as_labels(column), levels)
+            column = pd.Categorical.from_codes(codes, **fitted)
+        inputs.append(column)
+    return inputs
 
 
 def _evaluate(
     expression: Expression,
     table: Table,
     rows: Rows,
-    state: dict[str, Any],
+    state: State,
     known_labels: bool = False,
-) -> np.ndarray | _Labelled:
-    declared = known_labels or expression.declares_labels
-    inputs = [table.column(name, as_labels=declared)[rows] for name in expression.variables]
+) -> np.ndarray | Labelled:
+    inputs = _inputs(expression, table, rows, state, known_labels)
     found = inputs[0] if expression.code is None else _run(expression, inputs, state)
     if isinstance(found, pd.Categorical):
-        found = _Labelled(found)
-    if isinstance(found, _Labelled):
+        found = Labelled(found)
+    if isinstance(found, Labelled):
         is_valid = found.labels.codes >= 0
     else:
         found = found[None] if found.ndim == 1 else found
@@ -145,24 +170,31 @@ def _evaluate(
     return found
 
 
-def _run(expression: Expression, inputs: list[Any], state: dict[str, Any]) -> Any:
+def _run(
+    expression: Expression,
+    inputs: list[Column],
+    state: State,
+    functions: Mapping[str, object] = FUNCTIONS,
+) -> np.ndarray | Labelled:
     variables = {f"_v{i}": pd.Series(values, copy=True) for i, values in enumerate(inputs)}
     try:
         # Whatever a transform would warn of shows up as a value that is not finite.
         with warnings.catch_warnings(action="ignore"):
-            found = stateful_eval(expression.code, {**_FUNCTIONS, **variables}, None, state, None)
+            found = stateful_eval(expression.code, {**functions, **variables}, None, state, None)
         found = _as_columns(found)
+    except LimitError:
+        raise
     except Exception as error:
         hint = " Write powers as x**2." if "^" in expression.text else ""
         raise InputError(f"Cannot evaluate {expression.text!r}: {error}.{hint}") from error
-    shape = found.labels.shape if isinstance(found, _Labelled) else found.shape
+    shape = found.labels.shape if isinstance(found, Labelled) else found.shape
     if not inputs or shape[-1:] != (len(inputs[0]),):
         raise InputError(f"{expression.text!r} must give one value for each row of the data.")
     return found
 
 
-def _as_columns(found: Any) -> np.ndarray | _Labelled:
-    if isinstance(found, _Labelled):
+def _as_columns(found: object) -> np.ndarray | Labelled:
+    if isinstance(found, Labelled):
         return found
     metadata = getattr(found, "__formulaic_metadata__", None)
     found = getattr(found, "__wrapped__", found)
@@ -171,4 +203,4 @@ def _as_columns(found: Any) -> np.ndarray | _Labelled:
     array = np.asarray(found)
     if array.dtype.kind in "fiub" or metadata is not None:
         return array.astype(float).T
-    return _Labelled(as_labels(found))
+    return Labelled(as_labels(cast(ColumnLike, found)))

@@ -6,18 +6,33 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
+from formulaic.parser.types import ASTNode, Token
 
 from pymc_bias.common.errors import InputError
 from pymc_bias.common.limits import MAX_COLUMNS, check_size
-from pymc_bias.design.table import Table, tidy
+from pymc_bias.design.labels import tidy
+from pymc_bias.design.table import Table
+
+AS_BOOLEAN = "_as_boolean"
+"""The function that an expression's code calls on the operands of logical operators."""
 
 _PARSER = DefaultFormulaParser()
 _QUOTED = re.compile(r"""`([^`]*)`|\bQ\(\s*['"](.*?)['"]\s*\)""")
-_MODULES = {"np", "contr", "Treatment", "Sum", "Helmert", "Diff", "Poly"}
+_NOT_COLUMNS = {
+    "np",
+    "contr",
+    "Treatment",
+    "Sum",
+    "Helmert",
+    "Diff",
+    "Poly",
+    "int",
+    "float",
+    "bool",
+}
 
 
 @dataclass(frozen=True)
@@ -107,15 +122,15 @@ def _parse(text: str, table: Table, reserved: Collection[str]) -> Formula:
 
 
 @lru_cache(maxsize=8)
-def _tree(text: str) -> Any:
-    if re.search(r"\([^()]*\|[^()]*\)", _QUOTED.sub("", text)) and not re.search(r"\w\(", text):
+def _tree(text: str) -> ASTNode:
+    if re.search(r"\([^()]*\|[^()]*\)", _QUOTED.sub("", text)) and not re.search(r"\w\(|\{", text):
         raise InputError(
             f"{text!r} has a group-level term. Build it with Bambi and pass that model instead."
         )
     return _PARSER.get_ast(text, context={"__formulaic_variables_available__": []})
 
 
-def _leaves(tree: Any) -> Iterator[Any]:
+def _leaves(tree: ASTNode) -> Iterator[ASTNode | Token]:
     pending = [tree]
     while pending:
         node = pending.pop()
@@ -125,16 +140,16 @@ def _leaves(tree: Any) -> Iterator[Any]:
             yield node
 
 
-def _tokens(tree: Any) -> list[Any]:
+def _tokens(tree: ASTNode) -> list[Token]:
     return [leaf for leaf in _leaves(tree) if hasattr(leaf, "kind") and leaf.kind.value != "value"]
 
 
-def _has_dot(tree: Any) -> bool:
+def _has_dot(tree: ASTNode) -> bool:
     """`.` is an operator without arguments."""
     return any(hasattr(leaf, "args") for leaf in _leaves(tree))
 
 
-def _count_terms(node: Any, available: int) -> float:
+def _count_terms(node: ASTNode, available: int) -> float:
     """An upper bound on the expansion, found without expanding."""
     total = 0.0
     # Long sums nest to the left, so walk them in a loop.
@@ -179,8 +194,8 @@ class _Renamer(ast.NodeTransformer):
         return self.aliases.setdefault(tidy(name), f"_v{len(self.aliases)}")
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
-        is_module = node.id in _MODULES and node.id not in self.table
-        if is_module or node.id in self.aliases.values():
+        is_known = node.id in _NOT_COLUMNS and node.id not in self.table
+        if is_known or node.id in self.aliases.values():
             return node
         return ast.Name(self.alias(node.id))
 
@@ -193,3 +208,19 @@ class _Renamer(ast.NodeTransformer):
         function = node.func if isinstance(node.func, ast.Name) else self.visit(node.func)
         arguments = [self.visit(argument) for argument in node.args]
         return ast.Call(function, arguments, [self.visit(keyword) for keyword in node.keywords])
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.op, ast.Invert):
+            node.operand = _as_boolean(node.operand)
+        return node
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.op, ast.BitAnd | ast.BitOr | ast.BitXor):
+            node.left, node.right = _as_boolean(node.left), _as_boolean(node.right)
+        return node
+
+
+def _as_boolean(operand: ast.expr) -> ast.Call:
+    return ast.Call(ast.Name(AS_BOOLEAN), [operand], [])

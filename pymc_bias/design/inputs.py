@@ -1,8 +1,8 @@
 """The front door: formulas with a table, or arrays with a response, become one Design."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -11,17 +11,19 @@ from pymc_bias.common.errors import InputError
 from pymc_bias.common.left_out import LeftOut
 from pymc_bias.design.design import Design, build_design
 from pymc_bias.design.formula import Expression, Formula, parse
-from pymc_bias.design.table import Table, as_labels, is_frame, is_missing, tidy
+from pymc_bias.design.labels import as_labels, tidy
+from pymc_bias.design.table import RawColumn, Table, is_frame, is_missing, read_column, take
+from pymc_bias.design.types import ColumnLike, DataLike, MatrixLike, ModelLike, ModelsLike, RowsLike
 from pymc_bias.families.base import GAUSSIAN, Family
 
 
 def read_models(
-    models: Sequence[Any],
-    data: Any,
+    models: Sequence[ModelLike],
+    data: DataLike | None,
     *,
     family: Family = GAUSSIAN,
-    offset: Any = None,
-    trials: Any = None,
+    offset: ColumnLike | None = None,
+    trials: ColumnLike | None = None,
     reserved: Sequence[str] = (),
     add_intercept: bool = False,
 ) -> Design:
@@ -39,9 +41,9 @@ def read_models(
         table = Table.of(data)
         extras = [_attach(table, "offset", offset), _attach(table, "trials", trials)]
         taken = [*reserved, *(extra.text for extra in extras if extra)]
-        formulas = [parse(model, table, taken) for model in models]
+        formulas = [parse(str(model), table, taken) for model in models]
     else:
-        if data is None or (is_frame(data) and np.shape(data)[1:] != (1,)):
+        if data is None or (is_frame(data) and getattr(data, "shape", ())[1:] != (1,)):
             raise InputError("With a matrix of predictors, give the response as a 1-D array.")
         table, names = _merge([Table.of_matrix(model) for model in models])
         matrix_columns = tuple(names[0])
@@ -60,7 +62,7 @@ def read_models(
     return replace(design, encoder=replace(design.encoder, matrix_columns=matrix_columns))
 
 
-def named_models(models: Any) -> dict[Any, Any] | None:
+def named_models(models: ModelLike | ModelsLike) -> dict[Hashable, ModelLike] | None:
     """Names for a collection of formulas or matrices; None for a single one."""
     if isinstance(models, Mapping | list | tuple) and not models:
         raise InputError("There are no models. Give at least one.")
@@ -68,27 +70,41 @@ def named_models(models: Any) -> dict[Any, Any] | None:
         return dict(models)
     if not isinstance(models, Sequence) or isinstance(models, str):
         return None
-    if all(isinstance(model, str) for model in models):
-        return {model: model for model in models}
-    return dict(enumerate(models)) if getattr(models[0], "ndim", 0) == 2 else None
+    listed = cast(Sequence[ModelLike], models)
+    if all(isinstance(model, str) for model in listed):
+        return {str(model): model for model in listed}
+    return dict(enumerate(listed)) if getattr(models[0], "ndim", 0) == 2 else None
+
+
+def read_rows(predictors: RowsLike, **columns: DataLike | None) -> Table:
+    """The rows of one call, checked against its other inputs, for `read_row_labels`."""
+    table = Table.of_matrix(predictors)
+    for name, values in columns.items():
+        if values is not None and not isinstance(values, str):
+            read_column(repr(name), values, len(table), table.order)
+    return table
 
 
 def read_row_labels(
-    option: str, values: Any, data: Any, positions: np.ndarray, left_out: LeftOut
+    option: str,
+    values: ColumnLike,
+    data: RowsLike | Table,
+    positions: np.ndarray,
+    left_out: LeftOut,
 ) -> np.ndarray:
     """Codes 0, 1, … for the used rows, from a column's name or from one label for each row."""
+    table = data if isinstance(data, Table) else read_rows(data)
     if isinstance(values, str):
-        values = Table.of(data).raw(tidy(values))
-    total = len(positions) + left_out.rows
-    if np.shape(values) != (total,):
-        raise InputError(f"{option}= needs a column's name, or one label for each of {total} rows.")
-    labels = as_labels(np.asarray(values, dtype=object)[positions])
+        column = table.raw(tidy(values))
+    else:
+        column = read_column(f"{option}=", values, len(positions) + left_out.rows, table.order)
+    labels = as_labels(np.asarray(column, dtype=object)[positions])
     if missing := is_missing(labels).sum():
         raise InputError(f"{option}= is missing in {missing} row(s). Fill or drop them.")
     return labels.codes.astype(int)
 
 
-def read_matrix(option: str, matrix: Any) -> np.ndarray:
+def read_matrix(option: str, matrix: MatrixLike) -> np.ndarray:
     """Complete, finite numbers as columns × rows."""
     table = Table.of_matrix(matrix)
     columns = [table.column(name) for name in table.names]
@@ -98,7 +114,7 @@ def read_matrix(option: str, matrix: Any) -> np.ndarray:
     return np.array(columns).reshape(len(columns), len(table))
 
 
-def _attach(table: Table, name: str, values: Any) -> Expression | None:
+def _attach(table: Table, name: str, values: DataLike | None) -> Expression | None:
     if values is None:
         return None
     if isinstance(values, str):
@@ -118,19 +134,20 @@ def _merge(tables: Sequence[Table]) -> tuple[Table, list[list[str]]]:
             raise InputError(
                 f"The matrices have {len(merged)} and {len(table)} rows. Give them the same rows."
             )
+        rows = merged.order.match(f"matrix {number}", table.order.labels)
         names.append([])
         for name in table.names:
-            values = table.raw(name)
+            values = take(table.raw(name), rows)
             if name in merged and not _are_same(merged.raw(name), values):
                 name = f"{name} (model {number})"
             if name not in merged:
-                merged.add(name, values)
+                merged.put(name, values)
             names[-1].append(name)
     return merged, names
 
 
-def _are_same(first: Any, second: Any) -> bool:
-    return pd.Series(first, copy=False).equals(pd.Series(second, copy=False))
+def _are_same(first: RawColumn, second: RawColumn) -> bool:
+    return pd.Series(first, copy=False).array.equals(pd.Series(second, copy=False).array)
 
 
 def _matrix_formula(

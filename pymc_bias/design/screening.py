@@ -8,11 +8,20 @@ import numpy as np
 from pymc_bias.common.errors import InputError, listing
 from pymc_bias.common.left_out import LeftOut
 from pymc_bias.design.factors import Factor
+from pymc_bias.design.labels import MAX_IMPLIED_LEVELS
 from pymc_bias.design.table import Table, is_missing
 
-MAX_IMPLIED_LEVELS = 100
+# With fewer, nothing is left to estimate σ once a line is fitted.
+_FEWEST_ROWS = 3
+# Up to this many distinct values are an ordinary coding, even in a short table.
+_FEW_LEVELS = 10
+# Spreadsheets round their totals, seldom to fewer than five figures.
+_TOTALS_TOLERANCE = 1e-4
+# A sum of fewer values can match the next row by chance.
+_FEWEST_SUMMANDS = 5
+# Only the name tells a row number from a predictor that counts up, such as a day or an age.
 _IDENTIFIER = re.compile(
-    r"(?i:^(id|idx|index|row|rownames?|row[ _.]?n\w*|obs|case|subject|unnamed.*)$"
+    r"(?i:^(id|idx|index|row|rownames?|row[ _.]?n\w*|obs|case|subject|unnamed.*|)$"
     r"|[ _.]id$|^id[ _.])|[a-z](Id|ID)$"
 )
 
@@ -34,8 +43,10 @@ def complete_rows(table: Table, used: Mapping[str, bool]) -> tuple[np.ndarray, L
             "missing in "
             f"{shown}. Drop or impute those columns, or pass data.dropna() to accept the loss."
         )
-    if len(rows) < 3:
-        raise InputError(f"The data has {len(rows)} complete row(s); at least 3 are needed.")
+    if len(rows) < _FEWEST_ROWS:
+        raise InputError(
+            f"The data has {len(rows)} complete row(s); at least {_FEWEST_ROWS} are needed."
+        )
     _refuse_totals_row(table, list(used), rows)
     return rows, LeftOut(len(table) - len(rows), counts)
 
@@ -57,7 +68,7 @@ def is_padding(table: Table, name: str) -> bool:
 
 def refuse_identifier(factor: Factor, values: np.ndarray, *, implied: bool) -> None:
     name, levels, n = factor.expression.text, len(factor.levels), values.shape[-1]
-    if levels == n or levels > max(n / 2, 10):
+    if levels == n or levels > max(n / 2, _FEW_LEVELS):
         raise InputError(
             f"{name!r} has {levels:,} levels in {n:,} rows ({listing(factor.levels, at_most=2)}), "
             f"so it looks like an identifier. Drop it, or merge its levels."
@@ -67,22 +78,18 @@ def refuse_identifier(factor: Factor, values: np.ndarray, *, implied: bool) -> N
             f"Column {name!r} has {levels:,} levels and may be an identifier. Drop it, pass it "
             f"as groups=, or name it in the formula to use it as a factor."
         )
-    if implied and not levels and _numbers_rows(name, values[0]):
+    if implied and not levels and _is_numeric_identifier(name, values[0]):
         raise InputError(
             f"Column {name!r} looks like an identifier or a row number. Drop it, or name it in "
             f"the formula if it is a predictor."
         )
 
 
-def _numbers_rows(name: str, values: np.ndarray) -> bool:
-    if values[0] % 1 or values[-1] % 1:
-        return False
-    has_id_name = bool(_IDENTIFIER.search(name))
-    counts_rows = len(values) >= 30 and values.min() in (0, 1) and np.ptp(values) == len(values) - 1
-    if not (has_id_name or counts_rows) or (values % 1).any():
+def _is_numeric_identifier(name: str, values: np.ndarray) -> bool:
+    if not _IDENTIFIER.search(name) or (values % 1).any():
         return False
     distinct = len(np.unique(values))
-    return distinct == len(values) or (has_id_name and distinct > 10)
+    return distinct == len(values) or distinct > _FEW_LEVELS
 
 
 def _refuse_totals_row(table: Table, names: list[str], rows: np.ndarray) -> None:
@@ -91,9 +98,12 @@ def _refuse_totals_row(table: Table, names: list[str], rows: np.ndarray) -> None
         column = table.column(name)
         if isinstance(column, np.ndarray):
             above, last = column[: rows[-1]], column[rows[-1]]
-            if not np.isfinite(last) or abs(np.nansum(above) - last) > 1e-4 * abs(last):
+            if not np.isfinite(last) or abs(np.nansum(above) - last) > _TOTALS_TOLERANCE * abs(
+                last
+            ):
                 return
-            matches += bool(np.count_nonzero(above) > 4 and abs(last) > np.nanmax(np.abs(above)))
+            is_sum = np.count_nonzero(above) >= _FEWEST_SUMMANDS
+            matches += bool(is_sum and abs(last) > np.nanmax(np.abs(above)))
     if matches > 1:
         raise InputError(
             f"Row {table.row_name(rows[-1])} holds the totals of the rows above it. Drop it."

@@ -1,49 +1,45 @@
 """Read any supported container as named columns of numbers or labels."""
 
-import re
-import unicodedata
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from difflib import get_close_matches
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from pymc_bias.common.errors import InputError, listing
-from pymc_bias.common.limits import MAX_DESIGN_VALUES, check_size
+from pymc_bias.common.limits import check_design_size
+from pymc_bias.design.alignment import RowOrder, row_labels
+from pymc_bias.design.labels import as_labels, date_error, refuse_doubtful_labels, tidy
 
 Column: TypeAlias = np.ndarray | pd.Categorical
 """Floats with NaN where missing, or labels."""
+RawColumn: TypeAlias = np.ndarray | pd.Series | pd.Categorical
+"""One value for each row, in the user's own dtype."""
 
-_NUMBER_LIKE = re.compile(
-    r"['(<>]?[-+−]?[$€£]?\s?[-+−]?(\d[\d.,'’\s]*|[.,]\d+)([eE][-+]?\d+)?\s?[%$€£)]?"
-)
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 _TIME_KINDS = {"date", "datetime", "datetime64", "time", "timedelta", "timedelta64", "period"}
-_DATE_LIKE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T].*)?")
-
-
-def tidy(text: object) -> str:
-    """Text without the padding and Unicode variants that a reader cannot see."""
-    return " ".join(unicodedata.normalize("NFC", str(text)).replace("\ufeff", "").split())
 
 
 class Table:
     """Columns by name, cleaned when first used so that unused ones cost and break nothing."""
 
-    def __init__(self, columns: list[tuple[Any, Any]], index: pd.Index) -> None:
+    def __init__(
+        self, columns: Sequence[tuple[Hashable, RawColumn]], n: int, order: RowOrder
+    ) -> None:
         names = [tidy(name) for name, _ in columns]
         self._raw = {name: values for name, (_, values) in zip(names, columns, strict=True)}
         self._repeated = {name for name, count in Counter(names).items() if count > 1}
         self._clean: dict[str, Column] = {}
-        self.index = index
+        self.order = order
+        self.index = pd.RangeIndex(n) if order.labels is None else order.labels
 
     @classmethod
-    def of(cls, data: Any) -> "Table":
+    def of(cls, data: object) -> "Table":
         if isinstance(data, pd.DataFrame):
             _refuse_shifted_header(data)
-            return cls(list(data.items()), data.index)
+            return cls(list(data.items()), len(data), _order_of("the table", data))
         if hasattr(data, "get_columns"):  # polars
             data = {series.name: series.to_numpy() for series in data.get_columns()}
         if not isinstance(data, Mapping):
@@ -51,13 +47,12 @@ class Table:
                 f"A formula needs a pandas or polars DataFrame or a dict of columns, not "
                 f"{type(data).__name__}."
             )
-        table = cls([], pd.RangeIndex(max(map(np.size, data.values()), default=0)))
-        for name, values in data.items():
-            table.add(tidy(name), values)
-        return table
+        n, order = max(map(np.size, data.values()), default=0), RowOrder()
+        columns = [(name, read_column(repr(name), v, n, order)) for name, v in data.items()]
+        return cls(columns, n, order)
 
     @classmethod
-    def of_matrix(cls, matrix: Any) -> "Table":
+    def of_matrix(cls, matrix: object) -> "Table":
         """A frame keeps its names; an array's columns become x0, x1, …"""
         if isinstance(matrix, pd.Series):
             matrix = matrix.to_frame()
@@ -67,14 +62,15 @@ class Table:
         if array.ndim not in (1, 2):
             raise InputError(f"Predictors must be a dense rows × columns array, not {array.shape}.")
         array = array[:, None] if array.ndim == 1 else array
-        check_size("Values in the design", array.size, MAX_DESIGN_VALUES, "Use fewer rows.")
+        check_design_size(array.shape[1], len(array))
         columns = array.T
         if array.dtype.kind in "fiub" and not columns.flags.c_contiguous:
             # Transposing a block at a time stays in the cache.
             columns = np.empty(columns.shape)
             for start in range(0, len(array), 256):
                 columns[:, start : start + 256] = array[start : start + 256].T
-        return cls([(f"x{j}", c) for j, c in enumerate(columns)], pd.RangeIndex(len(array)))
+        named = [(f"x{j}", column) for j, column in enumerate(columns)]
+        return cls(named, len(array), _order_of("the matrix", matrix))
 
     @property
     def names(self) -> list[str]:
@@ -86,23 +82,16 @@ class Table:
     def __contains__(self, name: str) -> bool:
         return name in self._raw
 
-    def add(self, name: str, values: Any) -> None:
-        """Attach one value for each row."""
-        if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
-            values = values.iloc[:, 0]
-        if isinstance(values, pd.Series):
-            values = self._aligned(name, values)
-        elif not isinstance(values, pd.Categorical):
-            values = _as_array(values)
-            values = values[:, 0] if values.shape[1:] == (1,) else values
-        if values.shape != (len(self),):
-            raise InputError(
-                f"{name!r} has shape {values.shape}; give one value for each of the "
-                f"{len(self)} rows."
-            )
-        self._raw[name] = values
+    def add(self, name: str, values: object) -> None:
+        """Attach one value for each row, aligned by its index if it has one."""
+        self.put(name, read_column(repr(name), values, len(self), self.order))
 
-    def raw(self, name: str) -> Any:
+    def put(self, name: str, values: RawColumn) -> None:
+        """Attach a column that is already in this table's order."""
+        self._raw[name] = values
+        self._clean.pop(name, None)
+
+    def raw(self, name: str) -> RawColumn:
         if name in self._repeated:
             raise InputError(f"Several columns are named {name!r}. Rename all but one.")
         if name not in self._raw:
@@ -123,21 +112,28 @@ class Table:
     def row_name(self, position: int) -> str:
         return listing([self.index[position]])
 
-    def _aligned(self, name: str, values: pd.Series) -> pd.Series:
-        reordered = (
-            len(values) == len(self)
-            and not values.index.equals(self.index)
-            and not any(_is_default(index) for index in (values.index, self.index))
+
+def read_column(name: str, values: object, n: int, order: RowOrder) -> RawColumn:
+    """One value for each of `n` rows, in the given order. `name` is its name in messages."""
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    if isinstance(values, pd.Series | pd.Categorical):
+        column = values
+    else:
+        column = _as_array(values)
+        column = column[:, 0] if column.shape[1:] == (1,) else column
+    if column.shape != (n,):
+        raise InputError(
+            f"{name} has shape {column.shape}; give one value for each of the {n} rows."
         )
-        if reordered:
-            raise InputError(
-                f"{name!r} has another index than the predictors. Align them, or pass "
-                f"`.to_numpy()` to pair rows by position."
-            )
-        return values
+    return take(column, order.match(name, row_labels(values)))
 
 
-def is_frame(data: Any) -> bool:
+def take(column: RawColumn, rows: np.ndarray | slice) -> RawColumn:
+    return column.iloc[rows] if isinstance(column, pd.Series) else column[rows]
+
+
+def is_frame(data: object) -> bool:
     return isinstance(data, pd.DataFrame | Mapping) or hasattr(data, "get_columns")
 
 
@@ -145,28 +141,13 @@ def is_missing(column: Column) -> np.ndarray:
     return np.isnan(column) if isinstance(column, np.ndarray) else column.codes < 0
 
 
-def as_labels(values: Any) -> pd.Categorical:
-    """Labels as tidy text, so that the container and its dtype make no difference."""
-    found = pd.Categorical(values)
-    texts = [_label(level) for level in found.categories]
-    levels = list(dict.fromkeys(text for text in texts if text))
-    if not isinstance(getattr(values, "dtype", None), pd.CategoricalDtype):
-        levels = levels if found.categories.dtype.kind in "fiub" else sorted(levels)
-    position = {level: code for code, level in enumerate(levels)}
-    codes = np.array([*(position.get(text, -1) for text in texts), -1])
-    return pd.Categorical.from_codes(codes[found.codes], pd.Index(levels, dtype=object))
+def _order_of(name: str, rows: object) -> RowOrder:
+    order = RowOrder()
+    order.match(name, row_labels(rows))
+    return order
 
 
-def _label(level: object) -> str:
-    is_whole = isinstance(level, float) and level.is_integer()
-    return tidy(int(level) if is_whole else level)  # type: ignore[call-overload]
-
-
-def _is_default(index: pd.Index) -> bool:
-    return index.equals(pd.RangeIndex(len(index)))
-
-
-def _as_array(values: Any) -> np.ndarray:
+def _as_array(values: object) -> np.ndarray:
     if isinstance(values, np.ma.MaskedArray):
         return np.ma.filled(values.astype(float), np.nan)
     try:
@@ -177,7 +158,7 @@ def _as_array(values: Any) -> np.ndarray:
     return np.asarray(values, dtype=object) if array.dtype.kind == "U" else array
 
 
-def _clean(name: str, values: Any, declared_labels: bool) -> Column:
+def _clean(name: str, values: RawColumn, declared_labels: bool) -> Column:
     dtype = values.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
         return np.asarray(getattr(values, "values", values), dtype=float)
@@ -187,47 +168,13 @@ def _clean(name: str, values: Any, declared_labels: bool) -> Column:
     if kind in _NUMBER_KINDS or series.isna().all():
         return series.astype(object).where(series.notna(), np.nan).to_numpy(dtype=float)
     if kind in _TIME_KINDS and not declared_labels:
-        raise _date_error(name)
+        raise date_error(name)
     if kind == "complex" or any(isinstance(v, list | dict | np.ndarray) for v in series[:100]):
         raise InputError(f"Column {name!r} holds neither real numbers nor labels. Drop it.")
     labels = as_labels(series)
     if not declared_labels:
-        _refuse_doubtful_labels(name, labels, is_category)
+        refuse_doubtful_labels(name, labels, is_category)
     return labels
-
-
-def _refuse_doubtful_labels(name: str, labels: pd.Categorical, is_category: bool) -> None:
-    levels = labels.categories.tolist()
-    if is_category and len(levels) <= 100:
-        return
-    # A sample of rows is enough to tell what a column holds, however many levels it has.
-    codes = labels.codes[labels.codes >= 0]
-    sample = [levels[code] for code in codes[:: len(codes) // 500 + 1]]
-    if sum(bool(_DATE_LIKE.fullmatch(text)) for text in sample) > len(sample) / 2:
-        raise _date_error(name)
-    if not is_category and sum(bool(_NUMBER_LIKE.fullmatch(t)) for t in sample) > len(sample) / 2:
-        odd = [text for text in levels[-1000:] if not _NUMBER_LIKE.fullmatch(text)]
-        raise InputError(
-            f"Column {name!r} holds numbers as text ({listing(odd[:2] + levels[:2])}). Convert "
-            f"it with pd.to_numeric, or read the file with the right decimal=, thousands= or "
-            f"na_values=. If they are labels, use .astype('category')."
-        )
-    spellings: dict[str, str] = {}
-    for level in [] if is_category else levels:
-        plain = unicodedata.normalize("NFKC", level).casefold().rstrip(".\0")
-        if (first := spellings.setdefault(plain, level)) != level:
-            raise InputError(
-                f"Column {name!r} has labels that differ only in case or form: {first!r} and "
-                f"{level!r}. "
-                f"Unify them, or use .astype('category') if they do differ."
-            )
-
-
-def _date_error(name: str) -> InputError:
-    return InputError(
-        f"Column {name!r} holds dates or times. Turn it into a number, such as days since a "
-        f"start, or drop it."
-    )
 
 
 def _refuse_shifted_header(frame: pd.DataFrame) -> None:

@@ -35,7 +35,7 @@ TABLES = {
     "stevedata/thatcher_approval": ("opp_dis", "date poll_date"),
     "survival/diabetic": ("time", "id"),
     "vcd/Arthritis": ("Age", "ID"),
-    "wooldridge/rental": ("cpctstu", "city"),
+    "wooldridge/rental": ("cpctstu", ""),
 }
 
 
