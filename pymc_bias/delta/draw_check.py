@@ -1,27 +1,37 @@
 """The paper's Algorithm A, and a test of any draws of δ against it."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from pymc_bias.common.checks import RandomSeed, check_between, check_count
-from pymc_bias.common.errors import InputError
 from pymc_bias.common.limits import check_draw_matrix, check_size
 from pymc_bias.common.presentable import Presentable, draw, frozen
+from pymc_bias.delta.draws import DeltaDraws, read_delta
 from pymc_bias.delta.model_bias import read_nested
 from pymc_bias.delta.nested import Nested
 from pymc_bias.delta.simulation import simulate_delta
+from pymc_bias.design.types import DataLike, ModelLike
 
 if TYPE_CHECKING:
     import pymc as pm
     from matplotlib.axes import Axes
 
+# Fewer leave under five draws beyond the outer quantiles, too few for a z-score.
 MIN_EFFECTIVE_DRAWS = 100
+# Minutes of simulation; `sample_exact` gives the same draws at a cost that does not grow with n.
 _MAX_SIMULATED_VALUES = 10**10
+# The quantiles compared: across the posterior, but not so far out that few draws fall beyond.
 _PROBS = np.array([0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95])
+# Five reference draws for each one checked add only a tenth to the standard errors.
+_REFERENCE_MULTIPLE = 5
+# A short run is still compared with quantiles that are good to about 0.004.
+_USUAL_REFERENCE_DRAWS = 20_000
+# Draws × rows that take a few seconds. Past them, make do with the fewest useful draws.
+_AFFORDABLE_VALUES, _FEWEST_REFERENCE_DRAWS = 200_000_000, 1000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -46,13 +56,23 @@ class DrawCheck(Presentable):
         """At each reference quantile of δ, the share of draws below it and its z-score."""
         return pd.DataFrame(self._columns, index=pd.Index(_PROBS, name="expected"), copy=True)
 
+    @property
+    def critical_z(self) -> float:
+        """The largest z-score, in either direction, that chance allows at this `level`."""
+        return float(-special.ndtri(self.level / 2 / len(_PROBS)))
+
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Plot the discrepancies against the band that chance allows."""
         return draw(self, ax)
 
 
 def algorithm_a(
-    full: Any, reduced: Any, data: Any, *, draws: int = 5000, random_seed: RandomSeed = None
+    full: ModelLike,
+    reduced: ModelLike,
+    data: DataLike,
+    *,
+    draws: int = 5000,
+    random_seed: RandomSeed = None,
 ) -> np.ndarray:
     """Draws of δ by Neath and Cavanaugh's Algorithm A. The arguments are those of `model_bias`."""
     nested = read_nested(full, reduced, data)[1]
@@ -60,7 +80,7 @@ def algorithm_a(
 
 
 def check_draws(
-    draws: Any, model: "pm.Model", *, level: float = 0.001, random_seed: RandomSeed = 0
+    draws: DeltaDraws, model: "pm.Model", *, level: float = 0.001, random_seed: RandomSeed = 0
 ) -> DrawCheck:
     """Compare draws of δ with Algorithm A, allowing for their autocorrelation.
 
@@ -80,8 +100,9 @@ def check_draws(
     if problem.posterior.lost_dimensions:
         reference, count, points = "the closed form", np.inf, problem.posterior.ppf(_PROBS)
     else:
-        affordable = max(200_000_000 // problem.nested.n, 1000)
-        reference, count = "Algorithm A", min(max(5 * delta.size, 20_000), affordable)
+        affordable = max(_AFFORDABLE_VALUES // problem.nested.n, _FEWEST_REFERENCE_DRAWS)
+        wanted = max(_REFERENCE_MULTIPLE * delta.size, _USUAL_REFERENCE_DRAWS)
+        reference, count = "Algorithm A", min(wanted, affordable)
         rng = np.random.default_rng(random_seed).spawn(1)[0]  # not the stream of the same seed
         points = np.quantile(_simulate(problem.nested, count, rng), _PROBS)
     below = (delta[..., None] < points).astype(float)
@@ -96,18 +117,6 @@ def check_draws(
     columns = {"delta": points, "observed": shares, "se": se, "z": z}
     columns = {name: frozen(values) for name, values in columns.items()}
     return DrawCheck(passed, p_value, level, reference, float(sizes.min()), columns)
-
-
-def read_delta(draws: Any) -> np.ndarray:
-    """Chains × draws."""
-    if hasattr(draws, "posterior"):
-        if "delta" not in draws.posterior:
-            raise InputError("The posterior has no 'delta'. Sample a bias_model, or use add_delta.")
-        draws = draws.posterior["delta"].transpose("chain", "draw")
-    delta = np.atleast_2d(np.asarray(draws, dtype=float))
-    if delta.ndim != 2 or delta.shape[1] < 4 or not np.isfinite(delta).all():
-        raise InputError("Give finite draws of δ, at least 4, as a vector or as chains × draws.")
-    return delta
 
 
 def _simulate(nested: Nested, draws: int, rng: np.random.Generator) -> np.ndarray:

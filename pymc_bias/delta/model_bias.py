@@ -1,9 +1,9 @@
 """Is the smaller regression the better one? The closed-form posterior of δ."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal, cast, overload
 
 import pandas as pd
 
@@ -11,13 +11,18 @@ from pymc_bias.common.checks import check_between, check_count
 from pymc_bias.common.errors import InputError, listing
 from pymc_bias.common.left_out import LeftOut
 from pymc_bias.common.presentable import Presentable, draw
+from pymc_bias.delta.draws import DeltaDraws
 from pymc_bias.delta.nested import Compressed, Nested
 from pymc_bias.delta.posterior import DeltaPosterior
 from pymc_bias.design.design import Design
 from pymc_bias.design.inputs import named_models, read_models
+from pymc_bias.design.types import DataLike, ModelLike, ModelsLike
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+# Two fits with the same residuals can differ by this share of their sum of squares.
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,7 +64,7 @@ class ModelBias(Presentable):
         return self.mallows - 2 * self.flat.ratio if self.flat.dof > 2 else None
 
     @property
-    def preferred(self) -> str:
+    def preferred(self) -> Literal["reduced", "full"]:
         """The likelier better model, "reduced" or "full"."""
         return "reduced" if self.calibrated.prob_reduced_better > 0.5 else "full"
 
@@ -67,7 +72,7 @@ class ModelBias(Presentable):
         self,
         ax: "Axes | None" = None,
         *,
-        draws: Any = None,
+        draws: DeltaDraws | None = None,
         estimates: bool = False,
         both_priors: bool = False,
     ) -> "Axes":
@@ -83,17 +88,17 @@ class ModelBias(Presentable):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ModelBiases(Presentable, Mapping[Any, ModelBias]):
+class ModelBiases(Presentable, Mapping[Hashable, ModelBias]):
     """A `ModelBias` for each of several reduced models, by name."""
 
-    _results: dict[Any, ModelBias]
+    _results: dict[Hashable, ModelBias]
 
-    def __getitem__(self, name: Any) -> ModelBias:
+    def __getitem__(self, name: Hashable) -> ModelBias:
         if name not in self._results:
             raise KeyError(f"No model {name!r}; there are {listing(self._results)}.")
         return self._results[name]
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Hashable]:
         return iter(self._results)
 
     def __len__(self) -> int:
@@ -105,7 +110,7 @@ class ModelBiases(Presentable, Mapping[Any, ModelBias]):
         return pd.DataFrame(self._rows, index=list(self))
 
     @cached_property
-    def _rows(self) -> list[dict[str, Any]]:
+    def _rows(self) -> list[dict[str, float | str]]:
         return [
             {
                 "threshold": bias.threshold,
@@ -123,7 +128,14 @@ class ModelBiases(Presentable, Mapping[Any, ModelBias]):
         return draw(self, ax)
 
 
-def model_bias(full: Any, reduced: Any, data: Any) -> Any:
+# A string is also a sequence of strings, so the order of the overloads tells them apart.
+@overload
+def model_bias(full: ModelLike, reduced: ModelLike, data: DataLike) -> ModelBias: ...  # type: ignore[overload-overlap]
+@overload
+def model_bias(full: ModelLike, reduced: ModelsLike, data: DataLike) -> ModelBiases: ...
+def model_bias(
+    full: ModelLike, reduced: ModelLike | ModelsLike, data: DataLike
+) -> ModelBias | ModelBiases:
     """The posterior of the error δ from dropping terms of a Gaussian regression.
 
     Args:
@@ -136,7 +148,8 @@ def model_bias(full: Any, reduced: Any, data: Any) -> Any:
         A `ModelBias`; for several reduced models, `ModelBiases`.
     """
     several = named_models(reduced)
-    design = read_models([full, *(several or {0: reduced}).values()], data)
+    models = several.values() if several else [cast(ModelLike, reduced)]
+    design = read_models([full, *models], data)
     space = Compressed(design.regression)
     full_fit = space.fit(design.models[0])
     dependent = full_fit.names(sorted(set(full_fit.columns) - set(full_fit.kept)))
@@ -161,7 +174,7 @@ def model_bias_from_rss(
     rss_reduced = check_between("rss_reduced", rss_reduced)
     if not p_reduced < p_full < n:
         raise InputError(f"δ needs p_reduced < p_full < n; got {p_reduced}, {p_full} and {n}.")
-    if rss_reduced < rss_full * (1 - 1e-12):
+    if rss_reduced < rss_full * (1 - _ROUNDING):
         raise InputError(
             f"rss_reduced ({rss_reduced:g}) is below rss_full ({rss_full:g}), which nested models "
             f"cannot give. Check that they are not swapped."
@@ -169,7 +182,7 @@ def model_bias_from_rss(
     return _from_ratio(n, p_full, p_reduced, rss_full, max(rss_reduced - rss_full, 0) / rss_full)
 
 
-def read_nested(full: Any, reduced: Any, data: Any) -> tuple[Design, Nested]:
+def read_nested(full: ModelLike, reduced: ModelLike, data: DataLike) -> tuple[Design, Nested]:
     if named_models(reduced):
         raise InputError("Give one reduced model here; only model_bias takes several.")
     design = read_models([full, reduced], data)

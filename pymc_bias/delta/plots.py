@@ -1,13 +1,13 @@
 """Plots of model bias."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import special
 
 from pymc_bias.common.axes import axes_for, ink, label_rows, legend_above
 from pymc_bias.common.presentable import draw
-from pymc_bias.delta.draw_check import DrawCheck, read_delta
+from pymc_bias.delta.draw_check import DrawCheck
+from pymc_bias.delta.draws import DeltaDraws, read_delta
 from pymc_bias.delta.model_bias import ModelBias, ModelBiases
 
 if TYPE_CHECKING:
@@ -16,7 +16,12 @@ if TYPE_CHECKING:
 
 @draw.register(ModelBias)
 def _posterior(
-    bias: ModelBias, ax: "Axes | None", *, draws: Any, estimates: bool, both_priors: bool
+    bias: ModelBias,
+    ax: "Axes | None",
+    *,
+    draws: DeltaDraws | None,
+    estimates: bool,
+    both_priors: bool,
 ) -> "Axes":
     ax, q, main = axes_for(ax), bias.threshold, bias.calibrated
     shown = [main, bias.flat] if both_priors and q > 1 else [main]
@@ -80,7 +85,7 @@ def _intervals(biases: ModelBiases, ax: "Axes | None") -> "Axes":
 @draw.register(DrawCheck)
 def _discrepancies(check: DrawCheck, ax: "Axes | None") -> "Axes":
     ax, table = axes_for(ax), check.table
-    band = -special.ndtri(check.level / 2 / len(table)) * table["se"]
+    band = check.critical_z * table["se"]
     ax.fill_between(table.index, -band, band, color="C0", alpha=0.25, label="allowed by chance")
     ax.plot(table.index, table["observed"] - table.index, "o-", color="C1", label="draws")
     ax.set(xlabel=f"quantile of δ under {check.reference}", ylabel="excess share of draws below it")

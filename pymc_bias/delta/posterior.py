@@ -1,8 +1,9 @@
 """The closed-form posterior of the model bias δ."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Literal, get_args, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,11 +11,17 @@ from numpy.typing import ArrayLike
 from pymc_bias.common.checks import RandomSeed, check_between
 from pymc_bias.delta.density import log_mixture_density
 from pymc_bias.delta.tabulated import Tabulated
+from pymc_bias.design.types import SupportsArray
 
-DELTA_PRIORS = ("flat", "calibrated")
+DeltaPrior = Literal["flat", "calibrated"]
+DELTA_PRIORS: tuple[DeltaPrior, ...] = get_args(DeltaPrior)
 
 # Past this, δ is proportional to the ratio to within rounding, so the shape is reused.
 _LARGEST_RATIO = 1e13
+# The density is zero to rounding above the first, and its logarithm stays finite at the second.
+_LARGEST_DELTA, _SMALLEST_DELTA = 1e100, 1e-300
+# Log odds of the squared cosine, wide enough for any ratio that floats can tell from a perfect fit.
+_LOG_ODDS_RANGE = (-100, 200)
 
 
 @dataclass(frozen=True)
@@ -38,24 +45,36 @@ class DeltaPosterior:
         """P(δ < p − p₀)."""
         return self.cdf(self.q)
 
-    def cdf(self, x: ArrayLike) -> Any:
+    @overload
+    def cdf(self, x: float) -> float: ...
+    @overload
+    def cdf(self, x: Sequence[float] | SupportsArray) -> np.ndarray: ...
+    def cdf(self, x: ArrayLike) -> float | np.ndarray:
         """P(δ ≤ x)."""
         root = np.sqrt(np.maximum(np.asarray(x, dtype=float), 0) / self._stretch)
         return _scalar_or_array(self._table.cdf(np.arcsinh(root)))
 
-    def ppf(self, prob: ArrayLike) -> Any:
+    @overload
+    def ppf(self, prob: float) -> float: ...
+    @overload
+    def ppf(self, prob: Sequence[float] | SupportsArray) -> np.ndarray: ...
+    def ppf(self, prob: ArrayLike) -> float | np.ndarray:
         """Quantiles; NaN outside [0, 1]."""
         prob = np.asarray(prob, dtype=float)
         inside = self._delta(self._table.ppf(np.clip(prob, 0, 1)))
         cases = [prob == 0, prob == 1, (prob > 0) & (prob < 1)]
         return _scalar_or_array(np.select(cases, [0.0, np.inf, inside], np.nan))
 
-    def pdf(self, x: ArrayLike) -> Any:
+    @overload
+    def pdf(self, x: float) -> float: ...
+    @overload
+    def pdf(self, x: Sequence[float] | SupportsArray) -> np.ndarray: ...
+    def pdf(self, x: ArrayLike) -> float | np.ndarray:
         """The density, which is infinite at 0 for q = 1 and for the calibrated prior."""
         delta = np.asarray(x, dtype=float) / self._stretch
         density = np.where(np.isnan(delta), np.nan, 0.0)
-        inside = (delta >= 0) & (delta < 1e100)
-        logs = self._log_density(np.maximum(delta[inside], 1e-300))
+        inside = (delta >= 0) & (delta < _LARGEST_DELTA)
+        logs = self._log_density(np.maximum(delta[inside], _SMALLEST_DELTA))
         density[inside] = np.exp(logs - self._table.log_total) / self._stretch
         density[(delta == 0) & (self.q - self.lost_dimensions == 1)] = np.inf
         return _scalar_or_array(density)
@@ -69,7 +88,7 @@ class DeltaPosterior:
     def interval(self, prob: float = 0.9) -> tuple[float, float]:
         """The equal-tailed interval that holds `prob`."""
         tail = (1 - check_between("prob", prob, 0, 1)) / 2
-        low, high = self.ppf([tail, 1 - tail])
+        low, high = self.ppf(np.array([tail, 1 - tail]))
         return float(low), float(high)
 
     def rvs(self, size: int | tuple[int, ...] = 1, *, random_seed: RandomSeed = None) -> np.ndarray:
@@ -111,7 +130,7 @@ class DeltaPosterior:
             beta_part = log_odds / 2 + self.q / 2 * log_sine_squared
             return beta_part - (self.dof + self.q - 1) / 2 * unexplained
 
-        return Tabulated(log_density, -100, 200)
+        return Tabulated(log_density, *_LOG_ODDS_RANGE)
 
     @property
     def _stretch(self) -> float:
@@ -124,6 +143,7 @@ class DeltaPosterior:
         def log_density(t: np.ndarray) -> np.ndarray:
             return self._log_density(np.sinh(t) ** 2) + np.log(np.sinh(2 * t))
 
+        # Four times a bound on the mean, padded for small q and n − p: no mass lies beyond it.
         ceiling = 4 * (self.q + 100) + 4 * (self.dof + self.q + 100) * self.ratio / self._stretch
         return Tabulated(log_density, 0, np.arcsinh(np.sqrt(ceiling)))
 
@@ -136,5 +156,5 @@ class DeltaPosterior:
         return mixture - self.lost_dimensions / 2 * np.log(delta)
 
 
-def _scalar_or_array(values: np.ndarray) -> Any:
+def _scalar_or_array(values: np.ndarray) -> float | np.ndarray:
     return float(values) if np.ndim(values) == 0 else values

@@ -1,13 +1,11 @@
 """Printed summaries of model bias."""
 
-from pymc_bias.common.errors import listing
 from pymc_bias.common.presentable import describe
-from pymc_bias.common.summary import Summary, counted, figure, left_out_notes, significant
-from pymc_bias.delta.draw_check import MIN_EFFECTIVE_DRAWS, DrawCheck
+from pymc_bias.common.summary import Summary, counted, figure, significant
+from pymc_bias.delta.draw_check import DrawCheck
 from pymc_bias.delta.model_bias import ModelBias, ModelBiases
 from pymc_bias.delta.posterior import DeltaPosterior
-
-_CLOSE_CALL = 0.75
+from pymc_bias.delta.verdicts import judge_bias, judge_biases, judge_draws
 
 
 @describe.register
@@ -16,19 +14,6 @@ def _(bias: ModelBias) -> Summary:
     if q > 1:
         posteriors = {"calibrated": bias.calibrated, "flat (the paper's)": bias.flat}
     unbiased = "undefined" if bias.fujikoshi_satoh is None else significant(bias.fujikoshi_satoh)
-    prob = bias.calibrated.prob_reduced_better
-    prob = max(prob, 1 - prob)
-    verdict = (
-        f"The {bias.preferred} model is {'narrowly ' if prob < _CLOSE_CALL else ''}preferred: it "
-        "is "
-        f"the better one with probability {'over 0.999' if prob > 0.999 else f'{prob:.3f}'}."
-    )
-    cautions = _data_notes(bias)
-    if (bias.flat.prob_reduced_better > 0.5) != (bias.preferred == "reduced"):
-        cautions.append(
-            "The flat prior disagrees. It pushes δ up when several columns are dropped, so the "
-            "verdict uses the calibrated one."
-        )
     return Summary(
         f"Model bias δ from dropping {counted(q, 'column')} of {bias.p_full} (n = {bias.n:,})",
         ["prior", "mean", "5%", "95%", f"P(δ < {q})"],
@@ -37,18 +22,13 @@ def _(bias: ModelBias) -> Summary:
             f"The reduced model is the better one when δ < {q}.",
             f"Estimates of δ: Mallows {significant(bias.mallows)}, Fujikoshi–Satoh {unbiased}.",
         ],
-        verdict,
-        cautions,
+        *judge_bias(bias),
     )
 
 
 @describe.register
 def _(biases: ModelBiases) -> Summary:
     first = next(iter(biases.values()))
-    better = [name for name, bias in biases.items() if bias.preferred == "reduced"]
-    verdict = "The full model is preferred to each reduced one."
-    if better:
-        verdict = f"Preferred to the full model: {listing(better)}."
     return Summary(
         f"Model bias δ of {counted(len(biases), 'reduced model')} (n = {first.n:,}, p = "
         f"{first.p_full})",
@@ -61,19 +41,13 @@ def _(biases: ModelBiases) -> Summary:
             "Posteriors are under the calibrated prior. Each row takes its model as fixed in "
             "advance."
         ],
-        verdict,
-        _data_notes(first),
+        *judge_biases(biases),
         labels=2,
     )
 
 
 @describe.register
 def _(check: DrawCheck) -> Summary:
-    verdict = f"Passed: the draws agree with {check.reference}."
-    if check.p_value < check.level:
-        verdict = f"Failed: the draws do not follow the posterior that {check.reference} gives."
-    elif not check.passed:
-        verdict = f"Failed: it takes {MIN_EFFECTIVE_DRAWS} effective draws to tell. Sample longer."
     return Summary(
         f"Draws of δ against {check.reference}",
         ["δ", "share expected below", "observed", "z"],
@@ -85,7 +59,7 @@ def _(check: DrawCheck) -> Summary:
             f"p = {check.p_value:.2g} (fails below {check.level:g}); {check.effective_draws:,.0f} "
             "effective draws."
         ],
-        verdict,
+        *judge_draws(check),
         labels=0,
     )
 
@@ -93,10 +67,3 @@ def _(check: DrawCheck) -> Summary:
 def _cells(posterior: DeltaPosterior) -> list[str]:
     values = posterior.mean(), *posterior.interval(0.9)
     return [*map(significant, values), figure(posterior.prob_reduced_better, 3)]
-
-
-def _data_notes(bias: ModelBias) -> list[str]:
-    dependent = (
-        f"Not counted, being constant or a combination of other columns: {listing(bias.dependent)}."
-    )
-    return left_out_notes(bias.left_out) + [dependent] * bool(bias.dependent)
