@@ -94,10 +94,13 @@ def read_row_labels(
 ) -> np.ndarray:
     """Codes 0, 1, … for the used rows, from a column's name or from one label for each row."""
     table = data if isinstance(data, Table) else read_rows(data)
+    total = len(positions) + left_out.rows
     if isinstance(values, str):
         column = table.raw(tidy(values))
+    elif np.shape(values) in ((total,), (total, 1)):
+        column = read_column(f"{option}=", values, total, table.order)
     else:
-        column = read_column(f"{option}=", values, len(positions) + left_out.rows, table.order)
+        raise InputError(f"{option}= needs a column's name, or one label for each of {total} rows.")
     labels = as_labels(np.asarray(column, dtype=object)[positions])
     if missing := is_missing(labels).sum():
         raise InputError(f"{option}= is missing in {missing} row(s). Fill or drop them.")
