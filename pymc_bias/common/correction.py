@@ -2,12 +2,15 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from pymc_bias.common.checks import check_between, check_choice
 from pymc_bias.common.order_statistics import METHODS, unchecked_expected_max
 from pymc_bias.common.pareto import fit_pareto
+
+ExpectedMax = Literal["exact", "blom"]
 
 FEWEST_MODELS = 12
 """Below this, loo and ArviZ do not trust a half-normal fit either."""

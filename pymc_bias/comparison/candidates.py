@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pymc_bias.common.checks import RandomSeed, check_count, integer_seed
 from pymc_bias.common.errors import InputError
@@ -14,9 +15,11 @@ from pymc_bias.common.priors import Prior, as_prior
 from pymc_bias.common.regression import Regression
 from pymc_bias.common.sampling import MCMC, as_mcmc
 from pymc_bias.common.standardise import Standardiser
+from pymc_bias.comparison.pointwise import UNTRANSFORMED
 from pymc_bias.design.inputs import named_models, read_models
+from pymc_bias.design.jacobian import log_jacobian, on_each_scale, untransformed
 from pymc_bias.engines.choose import Specification
-from pymc_bias.engines.fitted import FittedRegression
+from pymc_bias.engines.fitted import FITTED, FittedRegression
 from pymc_bias.engines.posteriors import Draws
 from pymc_bias.engines.protocol import Context, Fit, FitError, Terms
 from pymc_bias.families.base import as_family
@@ -25,14 +28,14 @@ _CHAINS = 4
 
 
 def candidate_loo(
-    models: Any,
-    data: Any,
+    models: object,
+    data: object,
     *,
     family: str = "gaussian",
     link: str | None = None,
     prior: str | Prior = "normal",
-    offset: Any = None,
-    trials: Any = None,
+    offset: ArrayLike | None = None,
+    trials: ArrayLike | None = None,
     inference: str | MCMC = "auto",
     draws: int | None = None,
     executor: Executor | None = None,
@@ -41,6 +44,8 @@ def candidate_loo(
     """LOO for each model, all on the same rows, ready for `az.compare` or `compare`.
 
     It is exact for Gaussian models with a flat or normal prior, and then every Pareto k is 0.
+    Gaussian formulas may transform one response differently, as in `y` and `np.log(y)`; every
+    elpd then includes its Jacobian, and is on the scale of `y`.
 
     Args:
         models: A dict or list of formulas, or of design matrices used as given (include a column
@@ -58,32 +63,60 @@ def candidate_loo(
     named = named_models(models) or {models if isinstance(models, str) else 0: models}
     specification = Specification(as_family(family, link), as_prior(prior), as_mcmc(inference))
     check_model_count(len(named))
-    design = read_models(
-        list(named.values()), data, family=specification.family, offset=offset, trials=trials
+    given = list(named.values())
+    read = partial(
+        read_models, data=data, family=specification.family, offset=offset, trials=trials
     )
-    check_model_count(len(named), design.regression.n)
+    rewritten = on_each_scale(given, data) if specification.family.is_gaussian else []
+    if rewritten and offset is not None:
+        raise InputError("offset= cannot be on the scale of every response. Use one response.")
+    # One design for each response. Each has every model's columns, so all keep the same rows.
+    by_scale = {formulas: read(formulas) for formulas in dict.fromkeys(rewritten)}
+    designs = [by_scale[formulas] for formulas in rewritten] or [read(given)] * len(given)
+    n = designs[0].regression.n
+    check_model_count(len(named), n)
     if draws is not None:
         if not (specification.is_fast and specification.family.is_gaussian):
             raise InputError("draws= is for conjugate models. Use inference=pb.MCMC(draws=...).")
         draws = check_count("draws", draws, least=100)
-        check_draw_matrix(
-            draws, design.regression.n, "Leave draws= out: the closed form needs none."
-        )
-    fit = partial(_fit, specification, design.regression, Context(integer_seed(random_seed)), draws)
-    rows = labelled_rows(design.labels)
-    fits = (executor.map if executor else map)(fit, named, design.models)
-    return {
-        name: FittedRegression(design, terms, found).loo(rows)
-        for name, terms, found in zip(named, design.models, fits, strict=True)
+        check_draw_matrix(draws, n, "Leave draws= out: the closed form needs none.")
+    jacobians = {
+        design: log_jacobian(factor, data, design.positions)
+        for design in dict.fromkeys(designs)
+        if rewritten and (factor := design.encoder.response.factor).expression.code
     }
+    terms = [design.models[place] for place, design in enumerate(designs)]
+    fit = partial(_fit, specification, Context(integer_seed(random_seed)), draws)
+    regressions = [design.regression for design in designs]
+    fits = (executor.map if executor else map)(fit, named, regressions, terms)
+    rows, results = labelled_rows(designs[0].labels), {}
+    for name, model in zip(named, map(FittedRegression, designs, terms, fits), strict=True):
+        results[name] = model.loo(rows)
+        if model.whole in jacobians:
+            results[name] = _with_jacobian(results[name], model, jacobians[model.whole], data)
+    return results
+
+
+def _with_jacobian(loo: Any, model: FittedRegression, jacobian: np.ndarray, data: object) -> Any:
+    from pymc_bias.hosts.adapter.elpd import attach, make_loo, read_elpd
+
+    design, own = model.whole, read_elpd(loo)
+    assert own is not None
+    result = make_loo(model.fit.pointwise + jacobian, own.pointwise, own.p, own.pareto_k, own.draws)
+    attach(result, FITTED, model)
+    attach(
+        result, UNTRANSFORMED, untransformed(design.encoder.response.factor, data)[design.positions]
+    )
+    attach(result, "method", f"{model.fit.method}, with the Jacobian of the response")
+    return result
 
 
 def _fit(
     specification: Specification,
-    all_data: Regression,
     context: Context,
     draws: int | None,
-    name: Any,
+    name: object,
+    all_data: Regression,
     terms: Terms,
 ) -> Fit:
     data, own = all_data.keep_terms(terms), tuple(range(len(terms)))

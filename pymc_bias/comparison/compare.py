@@ -1,35 +1,34 @@
 """Is the best of many models really better?"""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Hashable, Mapping
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pymc_bias.common.checks import RandomSeed, check_between
-from pymc_bias.common.correction import CorrectionRule, sum_se
+from pymc_bias.common.correction import CorrectionRule, ExpectedMax
 from pymc_bias.common.errors import InputError, listing
+from pymc_bias.comparison import verdict
+from pymc_bias.comparison.alignment import paired_values
 from pymc_bias.comparison.chance import Bootstrap
-from pymc_bias.comparison.pointwise import read_pointwise
+from pymc_bias.comparison.pointwise import Scored, read_scores
 from pymc_bias.comparison.result import Comparison
 
-ROUNDED = "The table is rounded, which may have moved the threshold by up to 10%."
-NO_PAIRED_SE = (
-    "The table lacks the gain's paired standard error, so the guard used an upper bound or was "
-    "off. Pass models= for the exact value."
-)
+_SET_PROB = 0.9
+"""The package's usual level for an interval."""
 
 
 def compare(
-    models: Any,
-    baseline: Any = None,
+    models: object,
+    baseline: Hashable | None = None,
     *,
     var_name: str | None = None,
-    set_prob: float = 0.9,
+    set_prob: float = _SET_PROB,
     guard: bool = True,
     bias_factor: float = 1.5,
-    expected_max: str = "exact",
+    expected_max: ExpectedMax = "exact",
     random_seed: RandomSeed = 0,
 ) -> Comparison:
     """Compare models, correct the winner's gain, and test it against chance.
@@ -43,59 +42,21 @@ def compare(
         guard, bias_factor, expected_max: As in `correct_comparison`.
         random_seed: Seeds the bootstrap. It is fixed so that a verdict repeats.
     """
-    from pymc_bias.comparison.weights import pseudo_bma_weights, stacking_weights
-    from pymc_bias.hosts.adapter.elpd import comparison_table
-
-    rule, rng = CorrectionRule(bias_factor, guard, expected_max), np.random.default_rng(random_seed)
+    rule = CorrectionRule(bias_factor, guard, expected_max)
     check_between("set_prob", set_prob, 0, 1)
-    by_name, matrix = read_pointwise(models, var_name)
-    order = np.argsort(-(matrix - matrix[0]).sum(axis=1), kind="stable")
-    given = list(by_name)
-    names, matrix = [given[place] for place in order], matrix[order]
-    scored, base = [by_name[name] for name in names], _place_of(baseline, names)
-
-    bootstrap = Bootstrap(matrix, rng)
-    in_best_set = bootstrap.best_set(set_prob)
-    columns = {
-        "rank": range(len(names)),
-        "elpd": matrix.sum(axis=1),
-        "p": [model.p for model in scored],
-        "elpd_diff": bootstrap.totals,
-        "weight": stacking_weights(matrix),
-        "se": matrix.std(axis=1) * np.sqrt(matrix.shape[1]),
-        "dse": bootstrap.se_from_best,
-        "warning": [model.high_k > 0 for model in scored],
-        "weight_bma": pseudo_bma_weights(matrix, bootstrap.noise, rng),
-        "in_best_set": in_best_set,
-    }
-    result = _corrected(
-        rule,
-        comparison_table(columns, names),
-        matrix.sum(axis=1),
-        bootstrap.totals,
-        np.array(columns["warning"]),
-        base,
-        lambda first, second: sum_se(matrix[first] - matrix[second]),
-    )
-    return replace(
-        result,
-        n=matrix.shape[1],
-        p_chance=bootstrap.p_chance(base),
-        best_set=tuple(names[place] for place in np.flatnonzero(in_best_set)),
-        set_prob=set_prob,
-        _fitted={name: model.fitted for name, model in by_name.items() if model.fitted},
-    )
+    scored = read_scores(models, var_name, is_waic=False)
+    return _compare_pointwise(scored, baseline, rule, set_prob, random_seed)
 
 
 def correct_comparison(
     table: pd.DataFrame,
-    baseline: Any = None,
+    baseline: Hashable | None = None,
     *,
-    models: Mapping[Any, Any] | None = None,
+    models: Mapping[Any, object] | None = None,
     var_name: str | None = None,
     guard: bool = True,
     bias_factor: float = 1.5,
-    expected_max: str = "exact",
+    expected_max: ExpectedMax = "exact",
     random_seed: RandomSeed = 0,
 ) -> Comparison:
     """Apply McLatchie and Vehtari's order-statistic correction to the output of `az.compare`.
@@ -109,18 +70,15 @@ def correct_comparison(
         bias_factor: The bias as a multiple of the threshold.
         expected_max: "exact", or "blom" for the approximation to S(K) that loo and ArviZ use.
     """
-    from pymc_bias.comparison.tables import read_table, with_model_names
+    from pymc_bias.comparison.tables import is_waic, read_table, with_model_names
 
+    rule, table = CorrectionRule(bias_factor, guard, expected_max), with_model_names(table)
     if models is not None:
-        options: dict[str, Any] = {
-            "guard": guard,
-            "bias_factor": bias_factor,
-            "expected_max": expected_max,
-        }
-        chosen = _models_of(with_model_names(table), models)
-        return compare(chosen, baseline, var_name=var_name, random_seed=random_seed, **options)
-    rule, read = CorrectionRule(bias_factor, guard, expected_max), read_table(table)
-    base, dse = _place_of(baseline, list(read.table.index)), read.dse
+        scored = read_scores(_models_of(table, models), var_name, is_waic(table))
+        return _compare_pointwise(scored, baseline, rule, _SET_PROB, random_seed)
+    read = read_table(table)
+    names, dse = read.table.index, read.dse
+    base = _place_of(baseline, list(names))
     read.check_rounding(np.arange(len(dse)) != base)
     is_bound = []
 
@@ -129,13 +87,83 @@ def correct_comparison(
         is_bound.append(first != second and min(dse[first], dse[second]) != 0)
         return 0.0 if first == second else dse[first] + dse[second]
 
-    result = _corrected(rule, read.table, read.elpd, read.scores, read.has_high_k, base, paired_se)
+    fields = _corrected(rule, read.table, read.elpd, read.scores, base, paired_se)
     may_be_guarded = (
-        guard and any(is_bound) and 0 < result.gain < result.threshold and not result.guarded
+        guard
+        and any(is_bound)
+        and 0 < fields["gain"] < fields["threshold"]
+        and not fields["guarded"]
     )
-    return replace(
-        result, _notes=(ROUNDED,) * bool(read.error.any()) + (NO_PAIRED_SE,) * bool(may_be_guarded)
+    notes = {verdict.ROUNDED: read.error.any(), verdict.NO_PAIRED_SE: may_be_guarded}
+    is_suspect = verdict.suggests_other_scale(read.scores[0] - read.scores, dse[0] + dse)
+    return Comparison(
+        **fields,
+        **_warned(tuple(names[read.is_warned]), is_waic(table)),
+        doubtful_scale=tuple(names[is_suspect]),
+        _notes=tuple(note for note, applies in notes.items() if applies),
     )
+
+
+def _compare_pointwise(
+    scored: Mapping[Any, Scored],
+    baseline: Hashable | None,
+    rule: CorrectionRule,
+    set_prob: float,
+    random_seed: RandomSeed,
+) -> Comparison:
+    from pymc_bias.comparison.weights import pseudo_bma_weights, stacking_weights
+    from pymc_bias.hosts.adapter.elpd import K_FOLD, LOO, WAIC, comparison_table
+
+    rows, given, rng = paired_values(scored), list(scored), np.random.default_rng(random_seed)
+    order = np.argsort(-(rows - rows[0]).sum(axis=1), kind="stable")
+    names, rows = [given[place] for place in order], rows[order]
+    models, base = [scored[name] for name in names], _place_of(baseline, names)
+    kinds = {model.kind for model in models}
+
+    # Every standard error, test and weight below takes these columns to be independent.
+    units = rows
+    bootstrap = Bootstrap(units, np.array([model.monte_carlo for model in models]), rng)
+    elpd, in_best_set = units.sum(axis=1), bootstrap.best_set(set_prob)
+    columns = {
+        "rank": range(len(names)),
+        "elpd": elpd,
+        "p": [model.p for model in models],
+        "elpd_diff": bootstrap.totals,
+        "weight": stacking_weights(units),
+        "se": units.std(axis=1) * np.sqrt(units.shape[1]),
+        "dse": bootstrap.se_from_best,
+        "warning": [model.warning for model in models],
+        "weight_bma": pseudo_bma_weights(units, bootstrap.noise, rng),
+        "in_best_set": in_best_set,
+    }
+    table = comparison_table(columns, names, WAIC in kinds)
+    p_baseline = None if base is None else bootstrap.p_baseline(base)
+    # A lone candidate has only the baseline to beat.
+    p_median = bootstrap.p_median() if base is None or len(names) > 2 else 0.0
+    is_suspect = _has_doubtful_scale(models, rows, bootstrap)
+    return Comparison(
+        **_corrected(rule, table, elpd, bootstrap.totals, base, bootstrap.paired_se),
+        **_warned(tuple(name for name in names if scored[name].warning), WAIC in kinds),
+        n=rows.shape[1],
+        p_chance=max(p_median, p_baseline or 0.0),
+        p_baseline=p_baseline,
+        best_set=tuple(compress(names, in_best_set)),
+        set_prob=set_prob,
+        doubtful_scale=tuple(compress(names, is_suspect)),
+        transformed=tuple(name for name in names if scored[name].has_jacobian),
+        _notes=(verdict.LOO_WITH_K_FOLD,) if {LOO, K_FOLD} <= kinds else (),
+        _fitted={name: model.fitted for name, model in scored.items() if model.fitted},
+    )
+
+
+def _has_doubtful_scale(models: list[Scored], rows: np.ndarray, bootstrap: Bootstrap) -> np.ndarray:
+    """Where two models show their responses, those were checked and leave no doubt."""
+    is_shown = np.array([model.response is not None for model in models])
+    if is_shown.all():
+        return ~is_shown
+    typical = np.median(rows[0] - rows, axis=1)
+    is_suspect = verdict.suggests_other_scale(-bootstrap.totals, bootstrap.se_from_best, typical)
+    return is_suspect & ~(is_shown & is_shown[0])
 
 
 def _corrected(
@@ -143,11 +171,10 @@ def _corrected(
     table: pd.DataFrame,
     elpd: np.ndarray,
     scores: np.ndarray,
-    has_high_k: np.ndarray,
     base: int | None,
     paired_se: Callable[[int, int], float],
-) -> Comparison:
-    """The rows are best first, and `scores` is elpd up to a constant."""
+) -> dict[str, Any]:
+    """Fields of a `Comparison`. The rows are best first, and `scores` is elpd up to a constant."""
     names, is_candidate = table.index.tolist(), np.arange(len(table)) != base
     if not is_candidate.any():
         raise InputError("The baseline is the only model. Add a candidate, or give no baseline.")
@@ -157,15 +184,20 @@ def _corrected(
     gain_se = float(np.mean([paired_se(winner, rival) for rival in rivals]))
     correction = rule.apply(scores[is_candidate], float(gains[winner]), gain_se)
     shift = is_candidate * (correction.corrected_gain - correction.gain)
-    return Comparison(
-        **vars(correction),
-        gain_se=gain_se,
-        best=names[0],
-        best_candidate=names[winner],
-        baseline=None if base is None else names[base],
-        high_pareto_k=tuple(table.index[has_high_k]),
-        _table=table.assign(gain=gains, corrected_gain=gains + shift, elpd_corrected=elpd + shift),
-    )
+    return vars(correction) | {
+        "gain_se": gain_se,
+        "best": names[0],
+        "best_candidate": names[winner],
+        "baseline": None if base is None else names[base],
+        "_table": table.assign(
+            gain=gains, corrected_gain=gains + shift, elpd_corrected=elpd + shift
+        ),
+    }
+
+
+def _warned(names: tuple[Hashable, ...], is_waic: bool) -> dict[str, Any]:
+    """ArviZ has one flag, whose meaning depends on the method."""
+    return {"high_pareto_k": () if is_waic else names, "waic_warning": names if is_waic else ()}
 
 
 def _place_of(baseline: Any, names: list[Any]) -> int | None:

@@ -16,10 +16,9 @@ _MOST_ROWS = 100
 
 @draw.register(Comparison)
 def _comparison(result: Comparison, ax: "Axes | None", *, kind: str) -> "Axes":
-    rival = "the median model" if result.baseline is None else "the baseline"
     if kind == "candidates":
         gains = result.candidate_gains.to_numpy()
-        return draw_candidates(axes_for(ax), gains, result.best_candidate, result, rival)
+        return draw_candidates(axes_for(ax), gains, result.best_candidate, result, result.rival)
     table = result.table.head(_MOST_ROWS)
     ax, rows = axes_for(ax, len(table)), np.arange(len(table))
     if result.best_set is not None:
@@ -47,7 +46,7 @@ def _comparison(result: Comparison, ax: "Axes | None", *, kind: str) -> "Axes":
     ax.axvline(0, color=ink(), linewidth=0.7)
     ax.axvline(result.threshold, color=ink(), linestyle="--", label="threshold")
     cut = f" (the best {_MOST_ROWS} models)" if len(result.table) > _MOST_ROWS else ""
-    ax.set_xlabel(f"elpd gain over {rival}{cut}")
+    ax.set_xlabel(f"elpd gain over {result.rival}{cut}")
     label_rows(ax, table.index)
     legend_above(ax)
     return ax

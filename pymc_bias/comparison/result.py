@@ -1,23 +1,30 @@
 """What `compare` and `correct_comparison` return."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from pymc_bias.common.checks import check_choice
 from pymc_bias.common.correction import Correction, tail_shape
 from pymc_bias.common.errors import InputError, listing
 from pymc_bias.common.presentable import Presentable, draw
+from pymc_bias.comparison.verdict import cautions_of, remarks_of, verdict_of
+from pymc_bias.design.jacobian import log_jacobian
 from pymc_bias.engines.fitted import FittedRegression, interval_ends, prediction_table
 from pymc_bias.engines.posteriors import mixture_prediction
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+Weights = Literal["stacking", "pseudo-bma+"]
+
 _WEIGHT_COLUMNS = {"stacking": "weight", "pseudo-bma+": "weight_bma"}
 _NEGLIGIBLE_WEIGHT = 1e-6
+"""Models below this weight are left out of an average, which saves most of its cost."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -36,25 +43,59 @@ class Comparison(Presentable, Correction):
         corrected_gain: The gain less any bias.
         best: The model with the highest elpd, which may be the baseline.
         best_candidate: The same, apart from the baseline.
-        n: The number of rows. This and the next two need pointwise values, and are None without.
-        p_chance: How often equally good models would give a winner this far ahead.
+        n: The number of rows. This and the next four need pointwise values, and are None without.
+        p_chance: How often equally good models would give a winner this far ahead of the
+            median model. With a baseline it is at least `p_baseline`.
+        p_baseline: How often the best of K candidates that are no better than the baseline would
+            gain this much over it. None without a baseline.
         best_set: The models that cannot be told from the best, best first.
         set_prob: The probability with which `best_set` should hold the truly best model.
         high_pareto_k: Models whose own LOO is unreliable.
+        waic_warning: Models whose WAIC is unreliable.
+        doubtful_scale: Models so far behind in nearly every row that their response may be on
+            another scale than the best model's.
+        transformed: Models of a transformed response, whose elpd includes the Jacobian.
+        verdict: The conclusion in plain words.
+        remarks: The figures behind it, and what holds for any comparison of this size.
+        cautions: Reasons to doubt it, and what was left out in reaching it.
     """
 
     gain_se: float
-    best: Any
-    best_candidate: Any
-    baseline: Any
-    high_pareto_k: tuple[Any, ...]
+    best: Hashable
+    best_candidate: Hashable
+    baseline: Hashable | None
+    high_pareto_k: tuple[Hashable, ...]
     _table: pd.DataFrame
     _notes: tuple[str, ...] = ()
     n: int | None = None
     p_chance: float | None = None
-    best_set: tuple[Any, ...] | None = None
+    best_set: tuple[Hashable, ...] | None = None
     set_prob: float | None = None
-    _fitted: dict[Any, FittedRegression] = field(default_factory=dict)
+    _fitted: dict[Hashable, FittedRegression] = field(default_factory=dict)
+    p_baseline: float | None = None
+    waic_warning: tuple[Hashable, ...] = ()
+    doubtful_scale: tuple[Hashable, ...] = ()
+    transformed: tuple[Hashable, ...] = ()
+    verdict: str = ""
+    remarks: tuple[str, ...] = ()
+    cautions: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.verdict:  # a saved result keeps the conclusions that it was saved with
+            object.__setattr__(self, "verdict", verdict_of(self, self._fitted))
+            object.__setattr__(self, "remarks", remarks_of(self))
+            object.__setattr__(self, "cautions", cautions_of(self, self._fitted, self._notes))
+
+    @property
+    def rival(self) -> str:
+        """What `gain` is measured from, in words."""
+        return "the median model" if self.baseline is None else "the baseline"
+
+    @property
+    def difference(self) -> tuple[float, float] | None:
+        """For two models and no baseline, the better one's whole lead and its standard error."""
+        is_pair = len(self._table) == 2 and self.baseline is None
+        return (2 * self.gain, 2 * self.gain_se) if is_pair else None
 
     @property
     def table(self) -> pd.DataFrame:
@@ -83,15 +124,22 @@ class Comparison(Presentable, Correction):
 
     def predict(
         self,
-        new_data: Any,
+        new_data: object,
         *,
-        weights: str = "stacking",
+        weights: Weights = "stacking",
         prob: float = 0.9,
-        offset: Any = None,
-        trials: Any = None,
+        offset: ArrayLike | None = None,
+        trials: ArrayLike | None = None,
     ) -> pd.DataFrame:
         """As `SearchPath.predict`, averaged with "stacking" or "pseudo-bma+" weights."""
-        models, shares = self._weighted(weights)
+        if self.transformed:
+            raise InputError(
+                f"The response of {listing(self.transformed)} is transformed, so means and "
+                f"intervals cannot be averaged on one scale. Use log_predictive, or predict from "
+                f"candidate_loo on formulas that share a response."
+            )
+        names, shares = self._weighted(weights)
+        models = [self._fitted[name] for name in names]
         parts = [model.encode(new_data, False, offset=offset, trials=trials) for model in models]
         members = [
             (m.fit.posterior, Z, rows) for m, (Z, rows, _) in zip(models, parts, strict=True)
@@ -102,26 +150,31 @@ class Comparison(Presentable, Correction):
 
     def log_predictive(
         self,
-        new_data: Any,
+        new_data: object,
         *,
-        weights: str = "stacking",
-        y: Any = None,
-        offset: Any = None,
-        trials: Any = None,
+        weights: Weights = "stacking",
+        y: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        trials: ArrayLike | None = None,
     ) -> np.ndarray:
-        """The averaged models' log predictive density of each new row."""
-        models, shares = self._weighted(weights)
-        logs = [
-            model.log_predictive(new_data, y=y, offset=offset, trials=trials) for model in models
-        ]
+        """The averaged models' log predictive density of each new row, on the scale of the elpd."""
+        names, shares = self._weighted(weights)
+        logs = []
+        for name in names:
+            model = self._fitted[name]
+            logs.append(model.log_predictive(new_data, y=y, offset=offset, trials=trials))
+            if name in self.transformed:
+                logs[-1] += log_jacobian(model.whole.encoder.response.factor, new_data)
         return np.logaddexp.reduce(logs + np.log(shares)[:, None], axis=0)
 
-    def plot(self, ax: "Axes | None" = None, *, kind: str = "candidates") -> "Axes":
+    def plot(
+        self, ax: "Axes | None" = None, *, kind: Literal["candidates", "ranking"] = "candidates"
+    ) -> "Axes":
         """Plot the "candidates" against the fitted half-normal, or the corrected "ranking"."""
         check_choice("kind", kind, ("candidates", "ranking"))
         return draw(self, ax, kind=kind)
 
-    def _weighted(self, weights: str) -> tuple[list[FittedRegression], np.ndarray]:
+    def _weighted(self, weights: Weights) -> tuple[list[Hashable], np.ndarray]:
         check_choice("weights", weights, _WEIGHT_COLUMNS)
         if foreign := [name for name in self._table.index if name not in self._fitted]:
             raise InputError(
@@ -130,4 +183,4 @@ class Comparison(Presentable, Correction):
             )
         shares = self._table[_WEIGHT_COLUMNS[weights]]
         shares = shares[shares > _NEGLIGIBLE_WEIGHT]
-        return [self._fitted[name] for name in shares.index], shares.to_numpy() / shares.sum()
+        return list(shares.index), shares.to_numpy() / shares.sum()

@@ -10,6 +10,8 @@ from pymc_bias.common.errors import InputError, listing
 from pymc_bias.hosts.adapter.elpd import ELPD_COLUMNS, SCALES
 
 _LARGEST_MOVE = 0.1
+"""The share by which rounding may move the threshold; well within its own sampling error."""
+
 _REMEDY = (
     'Make the table with az.compare(..., round_to="none") and do not round it, or pass the fits '
     "as models=, or use pb.compare."
@@ -24,6 +26,7 @@ class TableScores:
         scores: Elpd up to a constant, from whichever column is the less rounded.
         error: How far rounding may have moved each score.
         dse: Paired standard errors against one model, whose own is 0.
+        is_warned: Whether ArviZ doubts the model's elpd.
     """
 
     table: pd.DataFrame
@@ -31,7 +34,7 @@ class TableScores:
     scores: np.ndarray
     error: np.ndarray
     dse: np.ndarray
-    has_high_k: np.ndarray
+    is_warned: np.ndarray
 
     def check_rounding(self, candidates: np.ndarray) -> None:
         scores, error = self.scores[candidates], self.error[candidates]
@@ -73,9 +76,13 @@ def read_table(table: pd.DataFrame) -> TableScores:
         scores, error = sign * diff / abs(unit), finer
     order = np.lexsort((rank, -scores))
     warned = table.get("warning", table.get("diag_elpd", pd.Series(False, table.index)))
-    has_high_k = warned.fillna("").astype(str).str.contains("True|k").to_numpy()
-    columns = shown / unit, scores, error / abs(unit), dse / abs(unit), has_high_k
+    is_warned = warned.map(str).str.contains("True|k").to_numpy()
+    columns = shown / unit, scores, error / abs(unit), dse / abs(unit), is_warned
     return TableScores(table.iloc[order], *(values[order] for values in columns))
+
+
+def is_waic(table: pd.DataFrame) -> bool:
+    return "elpd_waic" in table
 
 
 def with_model_names(table: pd.DataFrame) -> pd.DataFrame:
@@ -85,6 +92,8 @@ def with_model_names(table: pd.DataFrame) -> pd.DataFrame:
             f"Give the data frame that az.compare returned, with one of the columns "
             f"{listing(ELPD_COLUMNS)}. For fits, LOO results or a matrix, use pb.compare."
         )
+    if is_waic(table) and sum(name in table for name in ELPD_COLUMNS) > 1:
+        raise InputError("The table mixes WAIC with LOO. Score every model by the same method.")
     names = [name for name in ("Unnamed: 0", "index", "model") if name in table]
     if names and isinstance(table.index, pd.RangeIndex):
         table = table.set_index(names[0]).rename_axis(None)

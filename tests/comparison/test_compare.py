@@ -89,7 +89,8 @@ def test_few_or_identical_models(count, identical):
     assert np.isfinite([result.threshold, result.corrected_gain, result.p_chance]).all()
     assert "nan" not in str(result)
     assert ("fewer than 12" in str(result)) == (1 < count < 12)
-    assert any("fewer than 100 rows" in caution for caution in result.cautions)
+    assert ("fewer than 100 rows" in " ".join(result.remarks)) == (count > 1)
+    assert not result.cautions
     assert not identical or (result.p_chance == 1 and len(result.best_set) == count)
 
 

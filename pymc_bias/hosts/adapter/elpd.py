@@ -9,22 +9,35 @@ import pandas as pd
 import xarray as xr
 
 from pymc_bias.common.correction import sum_se
+from pymc_bias.common.errors import InputError
 from pymc_bias.common.pareto import HIGH_PARETO_K
 from pymc_bias.hosts.adapter.fits import is_arviz_1
 
 SCALES = {"log": 1.0, "negative_log": -1.0, "deviance": -2.0}
 ELPD_COLUMNS = ("elpd", "elpd_loo", "elpd_waic", "elpd_kfold")
+LOO, WAIC, K_FOLD = "loo", "waic", "loo_kfold"
 
 
 @dataclass(frozen=True, eq=False)
 class Elpd:
-    """An ArviZ LOO, WAIC or K-fold result, on the log scale."""
+    """An ArviZ LOO, WAIC or K-fold result, on the log scale.
+
+    Attributes:
+        kind: `LOO`, `WAIC`, `K_FOLD`, or ArviZ's name for another method.
+        draws: How many draws it rests on; 0 if it is exact.
+        warning: Whether ArviZ doubts it.
+        log_weights: Importance weights by chain, draw and row, which only ArviZ 1.x keeps.
+    """
 
     pointwise: Any
     p: float
     pareto_k: Any
     good_k: float
     is_subsampled: bool
+    kind: str
+    draws: int
+    warning: bool
+    log_weights: xr.DataArray | None
 
 
 def read_elpd(result: Any) -> Elpd | None:
@@ -34,9 +47,15 @@ def read_elpd(result: Any) -> Elpd | None:
     if isinstance(result, pd.Series):
         fields = result.to_dict()
         pointwise, p = fields.get("loo_i", fields.get("waic_i")), result.iloc[2]
+        kind = result.index[0].removeprefix("elpd_")
     else:
         fields = vars(result)
         pointwise, p = fields.get("elpd_i"), result.p
+        kind = result.kind
+        if "forecast_horizon" in fields:
+            kind += f" {result.forecast_horizon} ahead from {result.min_observations}"
+    weights = fields.get("log_weights")
+    has_weights = isinstance(weights, xr.DataArray) and {"chain", "draw"} <= set(weights.dims)
     scale, pareto_k = SCALES[fields.get("scale", "log")], fields.get("pareto_k")
     return Elpd(
         pointwise if pointwise is None or scale == 1 else pointwise / scale,
@@ -44,6 +63,10 @@ def read_elpd(result: Any) -> Elpd | None:
         None if pareto_k is None else np.asarray(pareto_k),
         fields.get("good_k") or HIGH_PARETO_K,
         bool(fields.get("subsample_size")),
+        kind,
+        int(fields.get("n_samples") or 0),
+        bool(fields.get("warning")),
+        weights if has_weights else None,
     )
 
 
@@ -95,6 +118,16 @@ def quiet_loo(fit: Any, var_name: str | None = None) -> Elpd:
         return cast(Elpd, read_elpd(az.loo(fit, pointwise=True, var_name=var_name)))
 
 
+def quiet_waic(fit: Any, var_name: str) -> Elpd:
+    """`az.waic` without its warning, which our results report model by model."""
+    import arviz as az
+
+    if is_arviz_1():
+        raise InputError("This ArviZ has no WAIC. Compare the fits by LOO, with pb.compare.")
+    with warnings.catch_warnings(action="ignore"):
+        return cast(Elpd, read_elpd(az.waic(fit, pointwise=True, var_name=var_name)))
+
+
 def effective_sizes(series: np.ndarray) -> np.ndarray:
     """Effective sample sizes for the means of a chains × draws × series array."""
     import arviz as az
@@ -103,11 +136,12 @@ def effective_sizes(series: np.ndarray) -> np.ndarray:
     return az.ess(dataset, method="mean")["series"].values
 
 
-def comparison_table(columns: dict[str, Any], names: list[Any]) -> pd.DataFrame:
+def comparison_table(columns: dict[str, Any], names: list[Any], is_waic: bool) -> pd.DataFrame:
     """Rename ArviZ 1.x's columns as needed for the installed `plot_compare`."""
     index = pd.Index(names, tupleize_cols=False)
     table = pd.DataFrame(columns, index=index)
     if is_arviz_1():
         return table
     table = table.assign(elpd_diff=table["elpd_diff"].abs(), scale="log")
-    return table.rename(columns={"elpd": "elpd_loo", "p": "p_loo"})
+    kind = WAIC if is_waic else LOO
+    return table.rename(columns={"elpd": f"elpd_{kind}", "p": f"p_{kind}"})

@@ -1,0 +1,205 @@
+"""What a comparison concludes: its verdict, the remarks behind it, and any cautions."""
+
+from collections.abc import Hashable, Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pymc_bias.common.convergence import is_doubtful
+from pymc_bias.common.correction import FEWEST_MODELS, SMALL_DIFFERENCE
+from pymc_bias.common.errors import listing
+from pymc_bias.common.summary import counted, left_out_notes
+from pymc_bias.comparison.chance import LEVEL
+from pymc_bias.engines.fitted import FittedRegression
+
+if TYPE_CHECKING:
+    from pymc_bias.comparison.result import Comparison
+
+Fitted = Mapping[Hashable, FittedRegression]
+
+ROUNDED = "The table is rounded, which may have moved the threshold by up to 10%."
+NO_PAIRED_SE = (
+    "The table lacks the gain's paired standard error, so the guard used an upper bound or was "
+    "off. Pass models= for the exact value."
+)
+LOO_WITH_K_FOLD = (
+    "LOO is compared with K-fold cross-validation, which trains on fewer rows and so scores "
+    "lower. Use LOO, or the same folds, for every model."
+)
+
+_FEW_ROWS = 100
+"""Below this, loo's authors find the standard errors of elpd differences too small."""
+
+_ROUNDING = 1e-9
+"""Totals closer than this are the same number."""
+
+_HUGE_ROW_LEAD = 2.0
+"""A Gaussian model leads by this much a row only if it explains 98% of what its rival leaves. A
+row's lead then has a variance near 1, so the same bound holds for the total over its variance."""
+
+_HUGE_LEAD = 5 * SMALL_DIFFERENCE
+"""A smaller total can be alike in every row merely because one model has useless terms."""
+
+
+def suggests_other_scale(
+    lead: np.ndarray, se: np.ndarray, median_row_lead: np.ndarray | float = 0.0
+) -> np.ndarray:
+    """Whether a lead looks like a missing Jacobian, which shifts every row by a similar amount."""
+    is_alike = (lead > _HUGE_ROW_LEAD * se**2) | (median_row_lead > _HUGE_ROW_LEAD)
+    return is_alike & (lead > _HUGE_LEAD)
+
+
+def verdict_of(result: "Comparison", fitted: Fitted) -> str:
+    if len(result.table) == 1:
+        return "There is one model, so nothing was selected and nothing needs correcting."
+    if result.doubtful_scale:
+        return (
+            f"The lead of {listing([result.best])} over {listing(result.doubtful_scale)} is huge "
+            f"and alike in nearly every row, as when responses are on different scales, such as y "
+            f"and log(y). If so, it means nothing: pass the fits, or give the formulas to one call "
+            f"of candidate_loo. If the responses are the same: {_finding(result)}"
+        )
+    return " ".join([_finding(result), *_advice(result, fitted)])
+
+
+def _finding(result: "Comparison") -> str:
+    best = listing([result.best])
+    if not result.table["gain"].abs().max() > _ROUNDING:
+        return "The models score the same, so there is no winner."
+    if result.baseline is not None and result.gain <= 0:
+        return f"No candidate does better than the baseline, {listing([result.baseline])}."
+    if result.p_chance is None or result.best_set is None:
+        if result.corrected_gain < result.gain:
+            return (
+                f"The gain of {best} is no more than picking the best of equal models would give."
+            )
+        return (
+            f"The gain of {best} stands after correction. That is not evidence that it is real: "
+            f"noise often passes the threshold. For a test, give models= or use pb.compare."
+        )
+    others = len(result.best_set) - 1
+    ties = f"{counted(others, 'other model')} cannot be told from it."
+    sentences = [
+        *_tests(result, result.p_chance),
+        ties if others else "It is alone in the best set.",
+    ]
+    return " ".join(sentences)
+
+
+def _tests(result: "Comparison", p_chance: float) -> list[str]:
+    """One sentence for each test, with that test's own p-value."""
+    best, chance = listing([result.best]), _quoted("p_chance", p_chance)
+    if result.p_baseline is None:
+        rival = "the other model" if len(result.table) == 2 else "the median model"
+        if result.baseline is not None and result.candidates > 1:  # saved without p_baseline
+            rival = "both the median model and the baseline"
+        if p_chance < LEVEL:
+            return [f"{best} is ahead of {rival} by more than chance ({chance})."]
+        return [f"The lead of {best} over {rival} could be chance ({chance})."]
+    test = _quoted("p_baseline", result.p_baseline)
+    if result.candidates > 1:
+        test += f", allowing for picking the best of {result.candidates:,}"
+    if result.p_baseline >= LEVEL:
+        return [f"The gain of {best} over the baseline could be chance ({test})."]
+    ahead = f"{best} is ahead of the baseline by more than chance ({test})."
+    if result.candidates == 1:
+        return [ahead]
+    if p_chance < LEVEL:
+        return [ahead, f"It is ahead of both that and the median model ({chance})."]
+    return [ahead, f"It is not clearly ahead of the median model ({chance})."]
+
+
+def _quoted(name: str, p: float) -> str:
+    # Rounded down, so that a value just below the level never prints as the level.
+    return f"{name} = {np.floor(p * 1000) / 1000:.3f}" if p >= 0.001 else f"{name} < 0.001"
+
+
+def _advice(result: "Comparison", fitted: Fitted) -> list[str]:
+    """McLatchie and Vehtari's recommendations, for the case at hand."""
+    if result.best_set is not None and len(result.best_set) == 1:
+        return []
+    if len(result.table) > 2:
+        return ["Rather than pick one, stack the models or keep the best as a set."]
+    if len(fitted) < 2:
+        return [
+            "If the two are nested and the priors reasonable, take the larger; if not, average "
+            "or stack them, or keep both."
+        ]
+    smaller, larger = sorted(
+        (set(m.whole.regression.layout.names(m.terms)) for m in fitted.values()), key=len
+    )
+    if smaller < larger and not result.transformed:
+        return [
+            "The models are nested. With reasonable priors, take the larger model, or keep both."
+        ]
+    return ["Average or stack the two, or keep both."]
+
+
+def remarks_of(result: "Comparison") -> tuple[str, ...]:
+    """What is worth knowing but true of many sound comparisons, and so is no caution."""
+    count = len(result.table)
+    if count == 1:
+        return ()
+    if result.difference:
+        lead, se = result.difference
+        remarks = [f"{listing([result.best])} leads by {lead:z.1f}{_with_se('dse', se)}."]
+    else:
+        lead, remarks = result.gain, _correction(result)
+    if result.transformed:
+        remarks.append(
+            f"The elpd of {listing(result.transformed)} includes the Jacobian of its response."
+        )
+    if abs(lead) < SMALL_DIFFERENCE:
+        remarks.append(
+            f"A difference below {SMALL_DIFFERENCE:g} elpd matters little for prediction."
+        )
+    if result.n is not None and result.n < _FEW_ROWS:
+        remarks.append(
+            f"With fewer than {_FEW_ROWS} rows, standard errors of elpd tend to be too small."
+        )
+    return tuple(remarks)
+
+
+def _correction(result: "Comparison") -> list[str]:
+    outcome = "it is kept"
+    if result.corrected_gain != result.gain:
+        outcome = f"a bias of {result.bias:.1f} is taken off"
+    elif result.guarded:
+        outcome = "it is kept, being above S(K) of its own standard errors"
+    threshold = (
+        f"Threshold {result.threshold:.2f} = S({result.candidates}) {result.expected_max:.2f} × "
+        f"scale {result.scale:.2f}: the gain expected of the best of "
+        f"{counted(result.candidates, 'equal model')}."
+    )
+    if len(result.table) < FEWEST_MODELS:
+        threshold += f" It is rough with fewer than {FEWEST_MODELS} models."
+    elif result.heavy_tail:
+        threshold += (
+            f" It is rough, as the upper tail is heavier than a half-normal's (Pareto shape "
+            f"{result.tail_shape:.2f}), which is usual among nested models."
+        )
+    gain = f"{result.gain:z.1f}{_with_se('se', result.gain_se)}"
+    return [threshold, f"The best gain over {result.rival} is {gain}; {outcome}."]
+
+
+def _with_se(name: str, se: float) -> str:
+    return "" if np.isnan(se) else f" ({name} {se:.1f})"
+
+
+def cautions_of(result: "Comparison", fitted: Fitted, notes: tuple[str, ...]) -> tuple[str, ...]:
+    """`notes` are the cautions that arose in reading the input."""
+    left_out = next(iter(fitted.values())).whole.left_out if fitted else None
+    cautions = [*left_out_notes(left_out), *notes]
+    if result.high_pareto_k:
+        cautions.append(
+            f"Pareto k is high for {listing(result.high_pareto_k)}, so their elpd is unreliable. "
+            f"Use K-fold cross-validation or exact refits."
+        )
+    if result.waic_warning:
+        cautions.append(
+            f"The posterior variance of a row's log density is above 0.4 for "
+            f"{listing(result.waic_warning)}, so their WAIC is unreliable. Use LOO."
+        )
+    if unsound := [name for name, model in fitted.items() if is_doubtful(model.fit.diagnostics)]:
+        cautions.append(f"Sampling had divergences or a high R-hat for {listing(unsound)}.")
+    return tuple(cautions)
