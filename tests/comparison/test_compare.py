@@ -88,7 +88,7 @@ def test_few_or_identical_models(count, identical):
     result = pb.compare(logs[:, [0] * count] if identical else logs)
     assert np.isfinite([result.threshold, result.corrected_gain, result.p_chance]).all()
     assert "nan" not in str(result)
-    assert ("fewer than 12" in str(result)) == (1 < count < 12)
+    assert ("fewer than 12" in " ".join(result.remarks)) == (2 < count < 12)  # a pair has none
     assert ("fewer than 100 rows" in " ".join(result.remarks)) == (count > 1)
     assert not result.cautions
     assert not identical or (result.p_chance == 1 and len(result.best_set) == count)
@@ -181,6 +181,7 @@ def test_k_fold_results_mix_with_loo(data):
     )
     result = pb.compare({"k-fold": k_fold} | pb.candidate_loo(["y ~ 1"], data))
     assert result.best == "k-fold"
+    assert "K-fold" in result.cautions[0]
     assert result.table["elpd"].iloc[0] == pytest.approx(k_fold.elpd)
 
 
