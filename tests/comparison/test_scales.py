@@ -72,7 +72,7 @@ def test_mixed_scales_share_their_rows_and_average_on_the_scale_of_y(positive, t
         density = np.exp(on_scale_of_y(student, transform, new.y.to_numpy()))
         expected += result.table["weight"][name] * density
     np.testing.assert_allclose(np.exp(result.log_predictive(new)), expected, rtol=1e-5)
-    with pytest.raises(pb.InputError, match="transformed.*log_predictive"):
+    with pytest.raises(pb.InputError, match=r"transformed.*log_predictive"):
         result.predict(new)
 
 
@@ -138,7 +138,7 @@ def test_waic_is_treated_as_arviz_treats_it(data):
     fits = {"small": exact_fit("y ~ a", data), "large": exact_fit("y ~ a + b", data)}
     waic = az.waic(fits["small"], pointwise=True)
     for loo in (az.loo(fits["large"], pointwise=True), pb.candidate_loo(["y ~ b"], data)["y ~ b"]):
-        with pytest.raises(pb.InputError, match="waic.*loo"):
+        with pytest.raises(pb.InputError, match=r"waic.*loo"):
             pb.compare({"small": waic, "large": loo})
     table = az.compare(fits | {"small": waic})
     for result in (
