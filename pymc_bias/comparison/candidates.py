@@ -3,10 +3,9 @@
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from pymc_bias.common.checks import RandomSeed, check_count, integer_seed
 from pymc_bias.common.errors import InputError
@@ -18,6 +17,7 @@ from pymc_bias.common.standardise import Standardiser
 from pymc_bias.comparison.pointwise import UNTRANSFORMED
 from pymc_bias.design.inputs import named_models, read_models
 from pymc_bias.design.jacobian import log_jacobian, on_each_scale, untransformed
+from pymc_bias.design.types import ColumnLike, DataLike, ModelLike, ModelsLike
 from pymc_bias.engines.choose import Specification
 from pymc_bias.engines.fitted import FITTED, FittedRegression
 from pymc_bias.engines.posteriors import Draws
@@ -28,14 +28,14 @@ _CHAINS = 4
 
 
 def candidate_loo(
-    models: object,
-    data: object,
+    models: ModelLike | ModelsLike,
+    data: DataLike,
     *,
     family: str = "gaussian",
     link: str | None = None,
     prior: str | Prior = "normal",
-    offset: ArrayLike | None = None,
-    trials: ArrayLike | None = None,
+    offset: ColumnLike | None = None,
+    trials: ColumnLike | None = None,
     inference: str | MCMC = "auto",
     draws: int | None = None,
     executor: Executor | None = None,
@@ -60,7 +60,9 @@ def candidate_loo(
     """
     from pymc_bias.hosts.adapter.elpd import labelled_rows
 
-    named = named_models(models) or {models if isinstance(models, str) else 0: models}
+    named = named_models(models) or {
+        models if isinstance(models, str) else 0: cast(ModelLike, models)
+    }
     specification = Specification(as_family(family, link), as_prior(prior), as_mcmc(inference))
     check_model_count(len(named))
     given = list(named.values())

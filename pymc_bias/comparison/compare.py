@@ -15,13 +15,14 @@ from pymc_bias.comparison.alignment import paired_values
 from pymc_bias.comparison.chance import Bootstrap
 from pymc_bias.comparison.pointwise import Scored, read_scores
 from pymc_bias.comparison.result import Comparison
+from pymc_bias.design.types import MatrixLike
 
 _SET_PROB = 0.9
 """The package's usual level for an interval."""
 
 
 def compare(
-    models: object,
+    models: Mapping[Any, object] | MatrixLike,
     baseline: Hashable | None = None,
     *,
     var_name: str | None = None,

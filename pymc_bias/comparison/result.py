@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from pymc_bias.common.checks import check_choice
 from pymc_bias.common.correction import Correction, tail_shape
@@ -14,6 +13,7 @@ from pymc_bias.common.errors import InputError, listing
 from pymc_bias.common.presentable import Presentable, draw
 from pymc_bias.comparison.verdict import cautions_of, remarks_of, verdict_of
 from pymc_bias.design.jacobian import log_jacobian
+from pymc_bias.design.types import ColumnLike, RowsLike
 from pymc_bias.engines.fitted import FittedRegression, interval_ends, prediction_table
 from pymc_bias.engines.posteriors import mixture_prediction
 
@@ -124,12 +124,12 @@ class Comparison(Presentable, Correction):
 
     def predict(
         self,
-        new_data: object,
+        new_data: RowsLike,
         *,
         weights: Weights = "stacking",
         prob: float = 0.9,
-        offset: ArrayLike | None = None,
-        trials: ArrayLike | None = None,
+        offset: ColumnLike | None = None,
+        trials: ColumnLike | None = None,
     ) -> pd.DataFrame:
         """As `SearchPath.predict`, averaged with "stacking" or "pseudo-bma+" weights."""
         if self.transformed:
@@ -150,12 +150,12 @@ class Comparison(Presentable, Correction):
 
     def log_predictive(
         self,
-        new_data: object,
+        new_data: RowsLike,
         *,
         weights: Weights = "stacking",
-        y: ArrayLike | None = None,
-        offset: ArrayLike | None = None,
-        trials: ArrayLike | None = None,
+        y: ColumnLike | None = None,
+        offset: ColumnLike | None = None,
+        trials: ColumnLike | None = None,
     ) -> np.ndarray:
         """The averaged models' log predictive density of each new row, on the scale of the elpd."""
         names, shares = self._weighted(weights)

@@ -7,11 +7,11 @@ import numpy as np
 import xarray as xr
 
 from pymc_bias.common.limits import MAX_DRAW_VALUES, check_draw_matrix
-from pymc_bias.engines.posteriors import row_blocks
 from pymc_bias.hosts.adapter.elpd import Elpd, quiet_loo
 from pymc_bias.hosts.adapter.fits import make_container
 
 OBSERVED = "y"
+_BLOCK_VALUES = 1_000_000
 Variables = Mapping[str, tuple[tuple[str, ...], np.ndarray]]
 """Name -> (dimensions after the draws, values with the draws first)."""
 
@@ -45,7 +45,8 @@ def draws_container(
         remedy = "Pass log_likelihood=False or fewer draws; candidate_loo needs no draws."
         check_draw_matrix(total, len(y), remedy)
         values = np.empty((total, len(y)))
-        for rows in row_blocks(len(y), total):
+        size = max(_BLOCK_VALUES // total, 1)
+        for rows in (slice(start, start + size) for start in range(0, len(y), size)):
             values[:, rows] = log_likelihood(rows)
         groups["log_likelihood"] = dataset({OBSERVED: (("obs",), values)})
     return make_container(groups)
