@@ -4,6 +4,7 @@ Name any of few, many, reruns and cautions to run only those parts.
 """
 
 import sys
+import warnings
 from itertools import product
 
 import arviz as az
@@ -110,7 +111,8 @@ def few_models(count):
 
 def few():
     rows = []
-    for seed, (name, count) in enumerate(product(few_models(2), (2, 3, 5, 10)), 200):
+    cells = [*product(few_models(2), (2, 3, 5, 10)), ("half good, half poor", 12)]
+    for seed, (name, count) in enumerate(cells, 200):
         rng, (effects, models, best) = np.random.default_rng(seed), few_models(count)[name]
         outcomes = []
         for _ in range(COMPARISONS):
@@ -182,6 +184,7 @@ def cautions():
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "Estimated shape parameter")
     for part in (few, many, reruns, cautions):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()

@@ -96,7 +96,9 @@ def correct_comparison(
         and not fields["guarded"]
     )
     notes = {verdict.ROUNDED: read.error.any(), verdict.NO_PAIRED_SE: may_be_guarded}
-    is_suspect = verdict.suggests_other_scale(read.scores[0] - read.scores, dse[0] + dse)
+    is_suspect = verdict.suggests_other_scale(
+        read.scores[0] - read.scores, dse[0] + dse, read.typical_row_lead()
+    )
     return Comparison(
         **fields,
         **_warned(tuple(names[read.is_warned]), is_waic(table)),

@@ -33,8 +33,16 @@ class TableScores:
     elpd: np.ndarray
     scores: np.ndarray
     error: np.ndarray
+    se: np.ndarray
     dse: np.ndarray
     is_warned: np.ndarray
+
+    def typical_row_lead(self) -> np.ndarray:
+        """The best model's mean lead a row, or 0 where that is within its spread between rows."""
+        # A table has no n, but the log density of a normal error has a variance of ½.
+        n = np.maximum(2 * self.se[0] ** 2, 1)
+        mean = (self.scores[0] - self.scores) / n
+        return np.where(mean > (self.dse[0] + self.dse) / np.sqrt(n), mean, 0)
 
     def check_rounding(self, candidates: np.ndarray) -> None:
         scores, error = self.scores[candidates], self.error[candidates]
@@ -77,7 +85,7 @@ def read_table(table: pd.DataFrame) -> TableScores:
     order = np.lexsort((rank, -scores))
     warned = table.get("warning", table.get("diag_elpd", pd.Series(False, table.index)))
     is_warned = warned.map(str).str.contains("True|k").to_numpy()
-    columns = shown / unit, scores, error / abs(unit), dse / abs(unit), is_warned
+    columns = shown / unit, scores, error / abs(unit), se / abs(unit), dse / abs(unit), is_warned
     return TableScores(table.iloc[order], *(values[order] for values in columns))
 
 

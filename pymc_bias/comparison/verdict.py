@@ -42,10 +42,10 @@ _HUGE_LEAD = 5 * SMALL_DIFFERENCE
 
 
 def suggests_other_scale(
-    lead: np.ndarray, se: np.ndarray, median_row_lead: np.ndarray | float = 0.0
+    lead: np.ndarray, se: np.ndarray, typical_row_lead: np.ndarray
 ) -> np.ndarray:
     """Whether a lead looks like a missing Jacobian, which shifts every row by a similar amount."""
-    is_alike = (lead > _HUGE_ROW_LEAD * se**2) | (median_row_lead > _HUGE_ROW_LEAD)
+    is_alike = (lead > _HUGE_ROW_LEAD * se**2) | (typical_row_lead > _HUGE_ROW_LEAD)
     return is_alike & (lead > _HUGE_LEAD)
 
 

@@ -109,6 +109,13 @@ def test_a_lead_that_comes_from_the_scale_is_questioned(positive, az_compare, re
         assert "different scales" in result.verdict
 
 
+def test_a_skewed_response_is_questioned_too(data, az_compare):
+    skewed = data.assign(y=np.exp(10 + data.y))
+    loos = pb.candidate_loo(["y ~ a"], skewed) | pb.candidate_loo(["np.log(y) ~ a"], skewed)
+    assert pb.correct_comparison(az_compare(loos)).doubtful_scale == ("y ~ a",)
+    assert pb.compare({name: pointwise_of(loo) for name, loo in loos.items()}).doubtful_scale
+
+
 def test_a_true_lead_is_not_questioned(data):
     strong = pb.candidate_loo(["y ~ 1", "y ~ a"], data.assign(y=data.y + 2 * data.a))
     assert not pb.compare({name: pointwise_of(loo) for name, loo in strong.items()}).doubtful_scale
