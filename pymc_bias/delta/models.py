@@ -1,8 +1,9 @@
 """δ in PyMC: our own model with its exact draws, and δ for the user's model or fit."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pymc_bias.common.checks import RandomSeed, check_choice, check_count
 from pymc_bias.common.errors import InputError
@@ -14,9 +15,16 @@ from pymc_bias.design.inputs import read_matrix, read_models
 if TYPE_CHECKING:
     import pymc as pm
     import xarray as xr
+    from pytensor.tensor import TensorLike, TensorVariable
 
 
-def bias_model(full: Any, reduced: Any, data: Any, *, prior: str = "flat") -> "pm.Model":
+def bias_model(
+    full: str | ArrayLike,
+    reduced: str | ArrayLike,
+    data: object,
+    *,
+    prior: Literal["flat", "calibrated"] = "flat",
+) -> "pm.Model":
     """A PyMC model of the full regression, with `beta`, `sigma` and `delta`; the response is `y`.
 
     It has no `pm.Data`, because δ belongs to one design. To predict, use `prediction_model`.
@@ -57,7 +65,7 @@ def sample_exact(
     return problem_of(model).sample(draws, chains, log_likelihood, rng)
 
 
-def prediction_model(model: "pm.Model", new_data: Any) -> "pm.Model":
+def prediction_model(model: "pm.Model", new_data: object) -> "pm.Model":
     """A `bias_model`'s likelihood on new rows, with the mean as `mu`.
 
     Give it to `pm.sample_posterior_predictive` with the fit and `predictions=True`.
@@ -69,7 +77,9 @@ def prediction_model(model: "pm.Model", new_data: Any) -> "pm.Model":
     return problem.prediction_model(encoder.encode(new_data, need_response=False)[0])
 
 
-def add_delta(mu: Any, sigma: Any, X_reduced: Any, *, name: str = "delta") -> Any:
+def add_delta(
+    mu: "TensorLike", sigma: "TensorLike", X_reduced: ArrayLike, *, name: str = "delta"
+) -> "TensorVariable":
     """Add δ = |μ − H₀μ|²/σ² as a Deterministic to the enclosing PyMC model.
 
     If `pm.set_data` later changes the data behind `mu`, computing δ raises an error.
@@ -86,11 +96,11 @@ def add_delta(mu: Any, sigma: Any, X_reduced: Any, *, name: str = "delta") -> An
 
 
 def delta_from_fit(
-    fit: Any,
-    reduced: Any,
-    data: Any = None,
+    fit: object,
+    reduced: str | ArrayLike,
+    data: object = None,
     *,
-    model: Any = None,
+    model: object = None,
     mu: str = "mu",
     sigma: str = "sigma",
 ) -> "xr.DataArray":
@@ -104,18 +114,25 @@ def delta_from_fit(
         mu: The name of the mean in the posterior.
         sigma: The name of σ in the posterior.
     """
-    from pymc_bias.hosts.user_models import likelihood_parameters, posterior_of, stored
+    from pymc_bias.hosts.user_models import (
+        fitted_response,
+        likelihood_parameters,
+        posterior_of,
+        stored,
+    )
 
     if model is None:
         means, sigmas = (stored(posterior_of(fit), name) for name in (mu, sigma))
     else:
-        family, means, sigmas = likelihood_parameters(fit, model)
-        if family != "gaussian":
+        family, means, spread = likelihood_parameters(fit, model)
+        if spread is None:
             raise InputError(f"δ is defined for Gaussian models, not for a {family} one.")
+        sigmas = spread
     offset: np.ndarray | float = 0.0
     if isinstance(reduced, str):
         design = read_models([reduced], getattr(model, "data", None) if data is None else data)
         columns, offset = design.regression.X, design.regression.offset
+        _check_same_order(design.regression.y, fitted_response(fit))
     else:
         columns = read_matrix("reduced", reduced)
     if means.shape[2:] != columns.shape[1:] or sigmas.ndim != 2:
@@ -127,3 +144,16 @@ def delta_from_fit(
     basis, centred = span_of(columns), means.values - offset
     omitted = centred - centred @ basis.T @ basis
     return (np.vecdot(omitted, omitted) / sigmas**2).rename("delta")
+
+
+def _check_same_order(response: np.ndarray, fitted: np.ndarray | None) -> None:
+    """The fit may have rescaled the response, so only the ranks need agree."""
+    if fitted is None or fitted.shape != response.shape:
+        return
+    for signed in (fitted.astype(float), -fitted.astype(float)):
+        if (np.diff(signed[np.lexsort((signed, response))]) >= 0).all():
+            return
+    raise InputError(
+        "The formula's response does not match the fit's, row by row. Give the rows in the order "
+        "in which they were fitted, and the same response."
+    )

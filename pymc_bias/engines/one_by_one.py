@@ -34,4 +34,6 @@ def _score(fit: Callable[[Terms], Fit], terms: Terms) -> tuple[float, ...] | str
 
 def describe_failure(error: Exception) -> str:
     first_line = (str(error).strip().splitlines() or [""])[0]
-    return f"{type(error).__name__}: {first_line[:300]}"
+    # The search knows a lack of memory by this word, whichever library's subclass was raised.
+    kind = MemoryError if isinstance(error, MemoryError) else type(error)
+    return f"{kind.__name__}: {first_line[:300]}"

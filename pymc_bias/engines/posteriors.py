@@ -153,11 +153,13 @@ class KeptDraws:
     Attributes:
         posterior: An xarray dataset.
         signature: The first draw's pointwise log-likelihood, by which the model is known again.
+        observed: The response, where it is one number a row on the scale of the predicted mean.
     """
 
     posterior: Any
     signature: np.ndarray
     p_loo: float
+    observed: np.ndarray | None = None
 
 
 Posterior = Draws | Conjugate | NormalApproximation

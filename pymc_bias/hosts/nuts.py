@@ -3,14 +3,15 @@
 from collections.abc import Mapping
 from importlib.util import find_spec
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
+from numpy.typing import ArrayLike
 
 from pymc_bias.common.errors import InputError
 from pymc_bias.hosts.adapter.models import start_chain
-from pymc_bias.hosts.sampler_guards import interruptible
+from pymc_bias.hosts.sampler_guards import interruptible, quiet
 
 
 class Run(NamedTuple):
@@ -42,9 +43,10 @@ class NutpieSampler:
         import nutpie
 
         self._sample, self._output = nutpie.sample, output
-        self._compiled = nutpie.compile_pymc_model(model, var_names=[output])
+        with quiet():
+            self._compiled = nutpie.compile_pymc_model(model, var_names=[output])
 
-    def sample(self, data: Mapping[str, Any], run: Run) -> Chains:
+    def sample(self, data: Mapping[str, ArrayLike], run: Run) -> Chains:
         with interruptible():
             trace = self._sample(
                 self._compiled.with_data(**data),
@@ -60,13 +62,19 @@ class PymcSampler:
 
     def __init__(self, model: pm.Model, output: str) -> None:
         self._model, self._lock = model, Lock()
-        self._step = pm.NUTS(model=model)
-        self._start = model.initial_point()
-        value = model.replace_rvs_by_values([model[output]])[0]
-        self._output = model.compile_fn(value, inputs=model.value_vars, on_unused_input="ignore")
+        self._steps: dict[float, pm.NUTS] = {}  # by target, which a step takes only when made
+        with quiet():
+            self._start = model.initial_point()
+            value = model.replace_rvs_by_values([model[output]])[0]
+            self._output = model.compile_fn(
+                value, inputs=model.value_vars, on_unused_input="ignore"
+            )
 
-    def sample(self, data: Mapping[str, Any], run: Run) -> Chains:
+    def sample(self, data: Mapping[str, ArrayLike], run: Run) -> Chains:
         rngs = np.random.default_rng(run.seed).spawn(run.chains)
+        with quiet():
+            if (target := run.target_accept) not in self._steps:
+                self._steps[target] = pm.NUTS(model=self._model, target_accept=target)
         with self._lock:  # the data and the step are shared between threads
             for name, values in data.items():
                 self._model[name].set_value(values)
@@ -74,9 +82,8 @@ class PymcSampler:
         return Chains(np.array([c.values for c in chains]), sum(c.divergences for c in chains))
 
     def _chain(self, run: Run, rng: np.random.Generator) -> Chains:
-        step, values, divergences = self._step, [], 0
+        step, values, divergences = self._steps[run.target_accept], [], 0
         start_chain(step, rng, run.tune, run.draws)
-        step.step_adapt._target = run.target_accept
         step.reset_tuning()
         point = {name: x + rng.uniform(-1, 1, x.shape) for name, x in self._start.items()}
         for draw in range(-run.tune, run.draws):

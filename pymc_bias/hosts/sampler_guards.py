@@ -7,21 +7,27 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_ONE_THREAD = threading.RLock()
+
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    """Their messages would bury the progress bar, and the diagnostics are in our results."""
+    """Run PyMC, Bambi or ArviZ without their messages, and in one thread at a time.
+
+    The messages would bury the progress bar, and the diagnostics are in our results. The log
+    levels, the warning filters and PyTensor's flags belong to the whole process, so threads that
+    overlapped would restore each other's settings. Never wait for a worker inside this guard.
+    """
     loggers = [logging.getLogger(name) for name in ("pymc", "bambi")]
-    levels = [logger.level for logger in loggers]
-    try:
-        for logger in loggers:
-            logger.setLevel(logging.CRITICAL)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="bambi")
+    with _ONE_THREAD, warnings.catch_warnings(action="ignore"):
+        levels = [logger.level for logger in loggers]
+        try:
+            for logger in loggers:
+                logger.setLevel(logging.CRITICAL)
             yield
-    finally:
-        for logger, level in zip(loggers, levels, strict=True):
-            logger.setLevel(level)
+        finally:
+            for logger, level in zip(loggers, levels, strict=True):
+                logger.setLevel(level)
 
 
 @contextmanager

@@ -6,57 +6,125 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
+from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import ancestors
 from pytensor.raise_op import Assert
+from pytensor.tensor import TensorLike, TensorVariable
 
 from pymc_bias.common.errors import InputError, listing
 from pymc_bias.hosts.adapter.fits import read_group
 from pymc_bias.hosts.adapter.models import is_bambi
+from pymc_bias.hosts.conditioned import (
+    Conditioned,
+    distribution_name,
+    distribution_parameters,
+    observed_values,
+    observed_variable,
+)
 from pymc_bias.hosts.sampler_guards import quiet
 
 _FAMILIES = {
-    **dict.fromkeys(("normal", "gaussian"), "gaussian"),
-    **dict.fromkeys(("bernoulli", "binomial"), "binomial"),
+    "normal": "gaussian",
+    "bernoulli": "binomial",
+    "binomial": "binomial",
     "poisson": "poisson",
 }
 
 
-def observed_variable(model: pm.Model) -> Any:
-    if len(set(model.observed_RVs)) != 1:
-        names = listing(variable.name for variable in model.observed_RVs) or "none"
-        raise InputError(f"The model must have exactly one observed variable; it has {names}.")
-    return model.observed_RVs[0]
-
-
-def posterior_of(fit: Any) -> xr.Dataset:
+def posterior_of(fit: object) -> xr.Dataset:
     if (posterior := read_group(fit, "posterior")) is None:
         raise InputError(f"Expected the result of pm.sample or fit(), not {type(fit).__name__}.")
     return posterior
 
 
-def likelihood_parameters(fit: Any, model: Any) -> tuple[str, Any, Any]:
-    """Our name for the model's family, then draws of the mean of one trial and of σ or None."""
-    posterior = posterior_of(fit)
-    name = model.family.name if is_bambi(model) else observed_variable(model).owner.op.name
-    if name not in _FAMILIES:
-        raise InputError(f"This needs a normal, binomial or Poisson likelihood, not {name!r}.")
-    family = _FAMILIES[name]
-    if is_bambi(model):
-        with quiet():
-            found = posterior_of(model.predict(fit, kind="response_params", inplace=False))
-        names = [model.family.likelihood.parent, "sigma"]
-    else:
-        clone, names = model.copy(), ["_mean", "_sigma"][: 1 + (family == "gaussian")]
-        node = observed_variable(clone).owner
-        with clone:
-            for name, value in zip(names, node.op.dist_params(node)[-len(names) :], strict=True):
-                pm.Deterministic(name, value.squeeze().copy())
-            found = pm.compute_deterministics(posterior, var_names=names, progressbar=False)
-    return (
-        family,
-        stored(found, names[0]),
-        stored(found, names[1]) if family == "gaussian" else None,
+def fitted_response(fit: object) -> np.ndarray | None:
+    """None unless the fit records exactly one observed variable."""
+    observed = read_group(fit, "observed_data")
+    return np.ravel(observed.to_dataarray()) if observed and len(observed) == 1 else None
+
+
+def likelihood_parameters(fit: object, model: Any) -> tuple[str, xr.DataArray, xr.DataArray | None]:
+    """Our name for the model's family, then draws of the mean of one trial and of σ or None.
+
+    They are for the rows that were fitted, whatever `pm.set_data` has done since.
+    """
+    posterior, response = posterior_of(fit), fitted_response(fit)
+    with quiet():
+        if is_bambi(model):
+            conditioned = _bambi_on_fitted_rows(model, posterior, response)
+            family = _plain_family(model.backend.model)
+        elif isinstance(model, pm.Model):
+            conditioned, family = Conditioned.on_posterior(model, posterior), _plain_family(model)
+        else:
+            raise InputError(f"Expected a PyMC or Bambi model, not {type(model).__name__}.")
+        parameters = _mean_and_sigma(conditioned.model, family)
+        conditioned.check_determines(parameters)
+        outputs = _with_fitted_data(conditioned.substitute(parameters), conditioned.model, fit)
+        mean, *sigma = (
+            np.array([np.squeeze(value) for value in values])
+            for values in zip(*conditioned.evaluate(outputs), strict=True)
+        )
+        if mean.ndim == 1:
+            rows = observed_values(conditioned.model) if response is None else response
+            mean = np.repeat(mean[:, None], rows.size, axis=1)
+    return family, _by_chain(mean, posterior), _by_chain(sigma[0], posterior) if sigma else None
+
+
+def _plain_family(model: pm.Model) -> str:
+    observed = observed_variable(model)
+    if (name := distribution_name(observed)) not in _FAMILIES:
+        raise InputError(
+            f"This needs a normal, binomial or Poisson likelihood without weights, censoring or "
+            f"truncation, not {name!r}."
+        )
+    # A potential on parameters is part of the prior, which the draws already reflect.
+    if {observed, _mean_and_sigma(model, _FAMILIES[name])[0]} & set(ancestors(model.potentials)):
+        raise InputError(
+            "A potential uses the rows' means, so the likelihood is not the plain one that this "
+            "needs. Fit the model without it."
+        )
+    return _FAMILIES[name]
+
+
+def _mean_and_sigma(model: pm.Model, family: str) -> list[TensorVariable]:
+    return distribution_parameters(observed_variable(model))[-2 if family == "gaussian" else -1 :]
+
+
+def _bambi_on_fitted_rows(
+    model: Any, posterior: xr.Dataset, response: np.ndarray | None
+) -> Conditioned:
+    from pymc_bias.hosts.bambi_models import columns_of, on_rows
+
+    conditioned = on_rows(model, posterior, model.data.dropna(subset=columns_of(model)))
+    own = observed_values(conditioned.model).ravel()
+    if response is not None and (own.shape != response.shape or not np.allclose(own, response)):
+        raise InputError(
+            "The model holds other rows than the fit, or holds them in another order. Give the "
+            "model that was fitted."
+        )
+    return conditioned
+
+
+def _with_fitted_data(
+    outputs: list[TensorVariable], model: pm.Model, fit: object
+) -> list[TensorVariable]:
+    recorded, used = read_group(fit, "constant_data") or {}, set(ancestors(outputs))
+    data = [variable for variable in model.data_vars if variable in used]
+    if absent := [variable.name for variable in data if variable.name not in recorded]:
+        raise InputError(
+            f"The fit does not record the data {listing(absent)}, which pm.set_data may have "
+            f"changed since. Sample with pm.sample, or give draws of the mean and no model."
+        )
+    fitted = {v: recorded[v.name].values.astype(v.dtype) for v in data}
+    return clone_replace(
+        outputs, {v: pt.constant(x if v.ndim else x.reshape(())) for v, x in fitted.items()}
     )
+
+
+def _by_chain(values: np.ndarray, posterior: xr.Dataset) -> xr.DataArray:
+    coords = {dim: posterior.get_index(dim) for dim in ("chain", "draw")}
+    shaped = values.reshape(*map(len, coords.values()), *values.shape[1:])
+    return xr.DataArray(shaped, coords, (*coords, *(f"axis_{j}" for j in range(1, values.ndim))))
 
 
 def stored(posterior: xr.Dataset, name: str) -> xr.DataArray:
@@ -68,7 +136,9 @@ def stored(posterior: xr.Dataset, name: str) -> xr.DataArray:
     return posterior[name].transpose("chain", "draw", ...)
 
 
-def add_delta_variable(mu: Any, sigma: Any, basis: np.ndarray, name: str) -> Any:
+def add_delta_variable(
+    mu: TensorLike, sigma: TensorLike, basis: np.ndarray, name: str
+) -> TensorVariable:
     """`basis` holds orthonormal rows that span the reduced model."""
     model = pm.Model.get_context(error_if_none=False)
     if model is None:

@@ -1,20 +1,26 @@
 """The terms and rows of a search of the user's own model, and one model fitted to them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from pymc_bias.common.errors import InputError, listing
 from pymc_bias.common.left_out import LeftOut
-from pymc_bias.common.pareto import log_mean_exp
 from pymc_bias.common.regression import Layout, Term
 from pymc_bias.design.screening import complete_rows
 from pymc_bias.design.table import Table
 from pymc_bias.engines.fitted import interval_ends
 from pymc_bias.engines.protocol import Fit, Terms
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+    from pymc_bias.engines.own.new_rows import Predictor
+    from pymc_bias.engines.own.submodels import Submodels
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,26 +41,26 @@ class CustomSpace:
     description = "your own model"
 
     @classmethod
-    def read(cls, model: Any, data: Any, terms: Any) -> "CustomSpace":
-        from pymc_bias.engines.own.bambi_source import BambiSource
-        from pymc_bias.engines.own.function_source import FunctionSource
-        from pymc_bias.engines.own.sources import parents_among
+    def read(cls, model: Any, data: object, terms: Iterable[str] | None) -> "CustomSpace":
+        from pymc_bias.engines.own.function_submodels import FunctionSubmodels
         from pymc_bias.hosts.adapter.models import is_bambi
 
-        source: Any
+        source: Submodels
         if is_bambi(model):
+            from pymc_bias.engines.own.bambi_submodels import BambiSubmodels
+
             if data is not None or terms is not None:
                 raise InputError(
                     "A Bambi model brings its own data and terms. Remove those arguments."
                 )
-            source = BambiSource(model)
-            data, names, columns = model.data, source.terms, source.variables
+            source = BambiSubmodels(model)
+            data, layout, columns = model.data, _layout(source.factors), source.columns
         else:
-            source, names = FunctionSource(model), _term_names(terms)
+            source, names = FunctionSubmodels(model), _term_names(terms)
+            layout = _layout({name: _factors_in_name(name) for name in names})
             columns = [name for term in names for name in term.split(":")]
-        layout = Layout(tuple(Term(name, (), tuple(parents_among(name, names))) for name in names))
-        if data is None:
-            return cls(layout, np.arange(source.count_rows()), LeftOut(0, {}), source)
+            if data is None:
+                return cls(layout, np.arange(source.count_rows()), LeftOut(0, {}), source)
         table = Table.of(data)
         used = {name: True for name in columns if name in table}
         positions, left_out = (
@@ -62,12 +68,26 @@ class CustomSpace:
         )
         return cls(layout, positions, left_out, source, as_pandas(data).iloc[positions].copy())
 
-    def reattached(self, model: Any, data: Any, names: tuple[str, ...]) -> "CustomSpace":
+    def reattached(self, model: object, data: object, names: tuple[str, ...]) -> "CustomSpace":
         """After loading; `names` are all the terms that were searched."""
         fresh = self.read(model, data, names if callable(model) else None)
         if not np.array_equal(fresh.positions, self.positions):
             raise InputError("These are not the rows that were searched. Give the same data.")
         return replace(self, source=fresh.source, table=fresh.table)
+
+    def check_new_rows(self, new: object) -> None:
+        """Raise an InputError, without sampling, if the model of all terms could not score them."""
+        from pymc_bias.engines.own.new_rows import check_scorable
+
+        names = self.layout.names(range(len(self.layout.terms)))
+        check_scorable(self.submodels(), names, self.table, _new_rows(new, {}))
+
+    def submodels(self) -> "Submodels":
+        if self.source is None:
+            raise InputError(
+                "A file does not hold your model. Give it to pb.load as model= and data=."
+            )
+        return self.source
 
     def keep_terms(self, terms: Terms) -> "CustomSpace":
         return replace(self, layout=self.layout.keep(terms))
@@ -85,9 +105,10 @@ class FittedCustom:
     fit: Fit
 
     def coefficients(self, prob: float) -> pd.DataFrame:
-        variables = self.fit.posterior.posterior.data_vars
+        posterior = self.fit.posterior.posterior
+        variables, count = posterior.data_vars, posterior.sizes["chain"] * posterior.sizes["draw"]
         values = np.hstack(
-            [v.values.reshape(v.shape[0] * v.shape[1], -1) for v in variables.values()]
+            [np.empty((count, 0)), *(v.values.reshape(count, -1) for v in variables.values())]
         )
         labels = [
             f"{name}[{', '.join(map(str, place))}]" if place else name
@@ -98,19 +119,11 @@ class FittedCustom:
         columns = {"mean": values.mean(axis=0), "sd": values.std(axis=0)}
         return pd.DataFrame(columns | {"lower": lower, "upper": upper}, index=labels)
 
-    def predict(self, new_data: Any, prob: float, **columns: Any) -> pd.DataFrame:
-        new = _new_rows(new_data, columns)
-        outcomes = self._source.simulate(self.names, self.space.table, self.fit.posterior, new)
-        lower, upper = np.quantile(outcomes, interval_ends(prob), axis=0, method="inverted_cdf")
-        return pd.DataFrame(
-            {"mean": outcomes.mean(axis=0), "lower": lower, "upper": upper}, new.index
-        )
+    def predict(self, new_data: object, prob: float, **columns: object) -> pd.DataFrame:
+        return self._predictor().predict(_new_rows(new_data, columns), prob)
 
-    def log_predictive(self, new_data: Any, **columns: Any) -> np.ndarray:
-        new = _new_rows(new_data, columns)
-        return log_mean_exp(
-            self._source.log_likelihood(self.names, self.space.table, self.fit.posterior, new)
-        )
+    def log_predictive(self, new_data: object, **columns: object) -> np.ndarray:
+        return self._predictor().log_predictive(_new_rows(new_data, columns))
 
     def loo(self) -> Any:
         from pymc_bias.hosts.adapter.elpd import labelled_rows, make_loo
@@ -125,42 +138,60 @@ class FittedCustom:
             draws,
         )
 
-    def draws(self, draws: int | None, *_: Any) -> Any:
+    def draws(self, draws: int | None, *_: object) -> Any:
         if draws is not None:
             raise InputError(
                 "Your own model keeps the draws it was fitted with. For more, sample to_pymc()."
             )
-        from pymc_bias.engines.own.sources import container_of
+        from pymc_bias.hosts.adapter.fits import make_container
 
-        return container_of(self.fit.posterior)
+        return make_container({"posterior": self.fit.posterior.posterior.copy(deep=True)})
 
-    def to_pymc(self, new_data: Any, **columns: Any) -> Any:
-        table = self.space.table if new_data is None else _new_rows(new_data, columns)
-        return self._source.pymc_model(self.names, table)
+    def to_pymc(self, new_data: object, **columns: object) -> "pm.Model":
+        submodels = self.space.submodels()
+        if new_data is None:
+            return submodels.pymc_model(self.names, self.space.table)
+        return submodels.prediction_model(self.names, _new_rows(new_data, columns))
 
-    @property
-    def _source(self) -> Any:
-        if self.space.source is None:
-            raise InputError(
-                "A file does not hold your model. Give it to pb.load as model= and data=."
-            )
-        return self.space.source
+    def _predictor(self) -> "Predictor":
+        from pymc_bias.engines.own.new_rows import Predictor
+
+        space, kept = self.space, self.fit.posterior
+        return Predictor(space.submodels(), self.names, space.table, kept.posterior, kept.signature)
 
 
-def as_pandas(data: Any) -> pd.DataFrame:
+def as_pandas(data: object) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
         return data
     table = Table.of(data)
     return pd.DataFrame({name: table.raw(name) for name in table.names}).infer_objects()
 
 
-def _new_rows(new_data: Any, columns: dict[str, Any]) -> pd.DataFrame:
+def _new_rows(new_data: object, columns: dict[str, object]) -> pd.DataFrame:
     if given := [name for name, values in columns.items() if values is not None]:
         raise InputError(f"For your own model, put {listing(given)} in the table of new rows.")
-    return as_pandas(new_data)
+    try:
+        return as_pandas(new_data)
+    except InputError as error:
+        raise InputError(f"For your own model, give the new rows as one table. {error}") from error
 
 
-def _term_names(terms: Any) -> list[str]:
+def _layout(factors: dict[str, frozenset[str]]) -> Layout:
+    """`a:b` needs `a` and `b`; the group-level slope `a|g` needs `a` and `1|g`."""
+    return Layout(
+        tuple(
+            Term(name, (), tuple(j for j, other in enumerate(factors.values()) if other < own))
+            for name, own in factors.items()
+        )
+    )
+
+
+def _factors_in_name(name: str) -> frozenset[str]:
+    effect, _, group = name.partition("|")
+    return frozenset({*effect.split(":"), *([f"|{group}"] if group else [])} - {"1"})
+
+
+def _term_names(terms: Iterable[str] | None) -> list[str]:
     names = [] if terms is None or isinstance(terms, str) else list(terms)
     if (
         not names

@@ -27,15 +27,15 @@ class Reference:
     _response: np.ndarray | None = field(default=None, kw_only=True)
 
     @classmethod
-    def from_fit(cls, fit: Any, model: Any) -> "Reference":
-        """From a fit of a PyMC or Bambi model with a normal, binomial or Poisson likelihood."""
-        from pymc_bias.hosts.adapter.fits import read_group
-        from pymc_bias.hosts.user_models import likelihood_parameters
+    def from_fit(cls, fit: object, model: object) -> "Reference":
+        """From a fit of a PyMC or Bambi model with a normal, binomial or Poisson likelihood.
+
+        It uses the data that were fitted. Weights, censoring and truncation are refused.
+        """
+        from pymc_bias.hosts.user_models import fitted_response, likelihood_parameters
 
         family, mean, sigma = likelihood_parameters(fit, model)
-        observed = read_group(fit, "observed_data")
-        response = np.ravel(observed.to_dataarray()) if observed and len(observed) == 1 else None
-        return cls(mean, sigma, _mean_of=family, _response=response)
+        return cls(mean, sigma, _mean_of=family, _response=fitted_response(fit))
 
 
 def read_reference(reference: Reference, design: Design) -> Any:

@@ -4,8 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from pymc_bias.hosts.adapter.fits import is_arviz_1
-
 
 def start_chain(step: Any, rng: np.random.Generator, tune: int, draws: int) -> None:
     if hasattr(step, "setup_chain"):
@@ -19,9 +17,8 @@ def bambi_parameters(model: Any) -> dict[str, Any]:
     return model.parameters if hasattr(model, "parameters") else model.components
 
 
-def bambi_new_groups() -> dict[str, bool]:
-    """The options of `predict` that allow unseen groups."""
-    return {} if is_arviz_1() else {"sample_new_groups": True}
+def bambi_response(model: Any) -> Any:
+    return model.response_term if hasattr(model, "response_term") else model.response_component.term
 
 
 def is_bambi(model: object) -> bool:
