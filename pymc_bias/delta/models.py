@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from pymc_bias.common.checks import RandomSeed, check_choice, check_count
 from pymc_bias.common.errors import InputError
@@ -11,6 +10,7 @@ from pymc_bias.common.rank import span_of
 from pymc_bias.delta.model_bias import read_nested
 from pymc_bias.delta.posterior import DELTA_PRIORS
 from pymc_bias.design.inputs import read_matrix, read_models
+from pymc_bias.design.types import DataLike, MatrixLike, ModelLike, RowsLike
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 
 
 def bias_model(
-    full: str | ArrayLike,
-    reduced: str | ArrayLike,
-    data: object,
+    full: ModelLike,
+    reduced: ModelLike,
+    data: DataLike,
     *,
     prior: Literal["flat", "calibrated"] = "flat",
 ) -> "pm.Model":
@@ -65,7 +65,7 @@ def sample_exact(
     return problem_of(model).sample(draws, chains, log_likelihood, rng)
 
 
-def prediction_model(model: "pm.Model", new_data: object) -> "pm.Model":
+def prediction_model(model: "pm.Model", new_data: RowsLike) -> "pm.Model":
     """A `bias_model`'s likelihood on new rows, with the mean as `mu`.
 
     Give it to `pm.sample_posterior_predictive` with the fit and `predictions=True`.
@@ -78,7 +78,7 @@ def prediction_model(model: "pm.Model", new_data: object) -> "pm.Model":
 
 
 def add_delta(
-    mu: "TensorLike", sigma: "TensorLike", X_reduced: ArrayLike, *, name: str = "delta"
+    mu: "TensorLike", sigma: "TensorLike", X_reduced: MatrixLike, *, name: str = "delta"
 ) -> "TensorVariable":
     """Add δ = |μ − H₀μ|²/σ² as a Deterministic to the enclosing PyMC model.
 
@@ -97,8 +97,8 @@ def add_delta(
 
 def delta_from_fit(
     fit: object,
-    reduced: str | ArrayLike,
-    data: object = None,
+    reduced: ModelLike,
+    data: DataLike | None = None,
     *,
     model: object = None,
     mu: str = "mu",

@@ -35,6 +35,7 @@ def test_a_function_that_builds_models(data, tmp_path):
     np.testing.assert_allclose(
         path.predict(new[["a"]])["mean"], exact.predict(new)["mean"], atol=0.2
     )
+    assert set(path.draws().posterior.data_vars) == {"beta", "sigma"}
     assert path.to_pymc()["beta"].type.shape == (2,)
     with pytest.raises(pb.InputError, match="lack a column"):
         path.predict(new[["d"]])

@@ -92,7 +92,9 @@ def run_sampler(model: pm.Model, sample: Callable[..., Any], run: Run, sampler: 
     with interruptible():
         fit = sample(resolve_sampler(sampler), compute_convergence_checks=False, **options)
     divergences = np.sum(read_group(fit, "sample_stats").get("diverging", 0))
-    return Sampled(read_group(fit, "posterior"), int(divergences))
+    posterior = read_group(fit, "posterior")
+    unconstrained = {value.name for value in model.value_vars} - set(model.named_vars)
+    return Sampled(posterior.drop_vars(unconstrained, errors="ignore"), int(divergences))
 
 
 def joined_rows(data: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
