@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from common import show
+from scipy.special import expit
 from tables import HALVES, NOISE_COLUMNS, dummy_coded, real_tables
 
 import pymc_bias as pb
@@ -92,7 +93,8 @@ def score_peers(table, noise, rscript="Rscript"):
         z = (x - x[train].mean(axis=0)) / x[train].std(axis=0)
         model = (abess.LogisticRegression if binary else abess.LinearRegression)(cv=INNER_FOLDS)
         model.fit(z[train], y[train], cv_fold_id=fold[train] - 1)
-        mean = model.predict_proba(z[~train])[:, 1] if binary else model.predict(z[~train])
+        linear = model.intercept_ + z[~train] @ model.coef_
+        mean = expit(linear) if binary else linear  # predict_proba overflows on separated classes.
         fits["abess"] = mean, len(set(terms[model.coef_ != 0]))
         folds.append(fits)
     return _score(table, noise, folds)
