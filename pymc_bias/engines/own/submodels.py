@@ -91,7 +91,7 @@ def run_sampler(model: pm.Model, sample: Callable[..., Any], run: Run, sampler: 
         del options["target_accept"]
     with interruptible():
         fit = sample(resolve_sampler(sampler), compute_convergence_checks=False, **options)
-    divergences = np.sum(read_group(fit, "sample_stats").get("diverging", 0))
+    divergences = np.sum(getattr(read_group(fit, "sample_stats"), "diverging", 0))
     posterior = read_group(fit, "posterior")
     unconstrained = {value.name for value in model.value_vars} - set(model.named_vars)
     return Sampled(posterior.drop_vars(unconstrained, errors="ignore"), int(divergences))
