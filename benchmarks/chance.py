@@ -1,6 +1,6 @@
 """Seeded calibration of a comparison: its tests, its best set and its cautions.
 
-Name any of few, many, reruns and cautions to run only those parts.
+Name any of few, many, mixes, reruns and cautions to run only those parts.
 """
 
 import sys
@@ -81,6 +81,31 @@ def many():
     show(rows, 1)
 
 
+def mixes():
+    """Some equally good predictors among useless ones. The baseline is one of the good."""
+    majorities = [(7, 5, 0.3), (7, 5, 0.64), (7, 5, 0.95), (9, 3, 0.7), (16, 14, 0.8)]
+    majorities += [(22, 8, 0.85), (51, 49, 0.93)]
+    rows = []
+    for seed, (good, useless, r2) in enumerate([*majorities, (3, 9, 0.43), (8, 22, 0.6)], 500):
+        rng, weights = np.random.default_rng(seed), np.repeat([1.0, 0.0], [good, useless])
+        outcomes = []
+        for _ in range(COMPARISONS):
+            pointwise = one_predictor_models(weights, 0, r2, rng)[:, :-1]
+            alone, named = (pb.compare(pointwise, base, random_seed=rng) for base in (None, 0))
+            outcomes.append(
+                {
+                    "real": alone.p_chance < 0.05,
+                    "real, baseline": named.p_chance < 0.05,
+                    "p_baseline": named.p_baseline < 0.05,
+                    "covered": 0 in alone.best_set,
+                    "caution": is_questioned(alone, named),
+                }
+            )
+        rows.append({"good": good, "useless": useless, "R² %": 100 * r2, **percent(outcomes)})
+    print(f"Percent of {COMPARISONS} comparisons of good and useless models, n = {N}")
+    show(rows, 1)
+
+
 def exact_loo(X, y):
     basis = np.linalg.qr(np.column_stack([np.ones(N), X]))[0]
     residual = y - basis @ (y @ basis)
@@ -111,8 +136,7 @@ def few_models(count):
 
 def few():
     rows = []
-    cells = [*product(few_models(2), (2, 3, 5, 10)), ("half good, half poor", 12)]
-    for seed, (name, count) in enumerate(cells, 200):
+    for seed, (name, count) in enumerate(product(few_models(2), (2, 3, 5, 10)), 200):
         rng, (effects, models, best) = np.random.default_rng(seed), few_models(count)[name]
         outcomes = []
         for _ in range(COMPARISONS):
@@ -125,6 +149,7 @@ def few():
                 {
                     "p_chance": is_called,
                     "false": is_called and alone.table.index[count // 2] in best,
+                    "p_chance, baseline": named.p_chance < 0.05,
                     "p_baseline": named.p_baseline < 0.05,
                     "covered": best[0] in alone.best_set,
                     "caution": is_questioned(alone, named),
@@ -185,6 +210,6 @@ def cautions():
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "Estimated shape parameter")
-    for part in (few, many, reruns, cautions):
+    for part in (few, many, mixes, reruns, cautions):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()

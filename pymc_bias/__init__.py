@@ -1,14 +1,10 @@
 """How far to trust a model choice: model bias and selection-induced bias for PyMC and ArviZ.
 
-Start with `model_bias`, `compare` or `forward_search`.
+Start with `model_bias`, `compare`, `forward_search` or `model_average`.
 """
 
-import pymc_bias.comparison.plots
-import pymc_bias.comparison.text
-import pymc_bias.delta.plots
-import pymc_bias.delta.text
-import pymc_bias.search.plots
-import pymc_bias.search.text  # noqa: F401
+from pymc_bias.averaging.model_average import model_average
+from pymc_bias.averaging.result import ModelAverage
 from pymc_bias.common.errors import InputError, LimitError
 from pymc_bias.common.order_statistics import expected_max
 from pymc_bias.common.priors import R2D2, Flat, Horseshoe, Normal
@@ -38,6 +34,8 @@ from pymc_bias.saving import load, save
 from pymc_bias.search.forward_search import forward_search
 from pymc_bias.search.result import SearchPath
 
+__version__ = "0.2.0"
+
 __all__ = [  # noqa: RUF022  grouped by question
     # Is the smaller regression the better one?
     "model_bias",
@@ -56,6 +54,7 @@ __all__ = [  # noqa: RUF022  grouped by question
     "expected_max",
     # Which terms should the model have?
     "forward_search",
+    "model_average",
     "Reference",
     # Priors and sampling
     "Flat",
@@ -77,6 +76,7 @@ __all__ = [  # noqa: RUF022  grouped by question
     "DrawCheck",
     "Comparison",
     "SearchPath",
+    "ModelAverage",
     "InputError",
     "LimitError",
 ]

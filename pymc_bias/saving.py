@@ -1,55 +1,58 @@
-"""Save and load results.
+"""Save and load results. docs/file_format.md describes the files."""
 
-A file names the classes below and their fields. Renaming or removing either needs a new format
-version and a migration; tests/stored holds files that every release must still open.
-"""
-
-import os
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from pymc_bias.common import correction, priors, regression, scales
+from pymc_bias.averaging.result import ModelAverage
+from pymc_bias.averaging.stored import restore_average, store_average
 from pymc_bias.common.errors import InputError
-from pymc_bias.common.left_out import LeftOut
 from pymc_bias.comparison.result import Comparison
-from pymc_bias.delta import posterior as delta_posterior
+from pymc_bias.comparison.stored import restore_comparison, store_comparison
+from pymc_bias.delta import stored as delta
 from pymc_bias.delta.draw_check import DrawCheck
 from pymc_bias.delta.model_bias import ModelBias, ModelBiases
-from pymc_bias.design import design, encoder, factors, formula, response
-from pymc_bias.engines import fitted, posteriors, protocol
+from pymc_bias.design.types import TableLike
 from pymc_bias.engines.own.space import CustomSpace
-from pymc_bias.families import base as families
-from pymc_bias.search import path, policies, spaces
+from pymc_bias.search import checkpoint
 from pymc_bias.search.result import SearchPath
+from pymc_bias.search.stored import restore_search, store_search
+from pymc_bias.storage import files
+from pymc_bias.storage.groups import Group, Record
 
-FORMAT_VERSION = 1
+if TYPE_CHECKING:
+    import bambi
+    import pymc as pm
 
-File = str | os.PathLike[str]
+Result = SearchPath | ModelAverage | Comparison | ModelBias | ModelBiases | DrawCheck
 
-_RESULTS = (SearchPath, Comparison, ModelBias, ModelBiases, DrawCheck)
-_PARTS = (
-    *(families.Family, priors.Flat, priors.Normal, priors.R2D2, priors.Horseshoe),
-    *(regression.Term, regression.Layout, regression.Regression, design.Design, LeftOut),
-    *(encoder.Encoder, encoder.Part, factors.Factor, formula.Expression, response.Response),
-    *(correction.Correction, correction.CorrectionRule, delta_posterior.DeltaPosterior),
-    *(posteriors.Draws, posteriors.Conjugate, posteriors.NormalApproximation, scales.ScaleDraws),
-    *(posteriors.KeptDraws, protocol.Fit, protocol.Diagnostics, fitted.FittedRegression),
-    *(path.Step, path.Path, path.FoldResult, path.Validation, path.Checkpoint),
-    *(policies.CorrectedLoo, policies.CloseToReference, spaces.RegressionSpace, CustomSpace),
-)
+_KINDS: dict[str, tuple[type, Callable[[Any], Record], Callable[[Group], Result]]] = {
+    "search": (SearchPath, store_search, restore_search),
+    "average": (ModelAverage, store_average, restore_average),
+    "comparison": (Comparison, store_comparison, restore_comparison),
+    "model_bias": (ModelBias, delta.store_bias, delta.restore_bias),
+    "model_biases": (ModelBiases, delta.store_biases, delta.restore_biases),
+    "draw_check": (DrawCheck, delta.store_check, delta.restore_check),
+}
 
 
-def save(result: Any, file: File) -> None:
+def save(result: Result, file: files.File) -> None:
     """Write any of our results to netCDF, atomically. The file holds the columns that it uses."""
-    if not isinstance(result, _RESULTS):
-        raise InputError(
-            f"save takes a pymc_bias result and then a file name, not a {type(result).__name__}."
-        )
-    write(result, file)
+    for kind, (result_type, store, _) in _KINDS.items():
+        if isinstance(result, result_type):
+            return files.write(Group({"kind": kind} | store(result)), file)
+    raise InputError(
+        f"save takes a pymc_bias result and then a file name, not a {type(result).__name__}."
+    )
 
 
-def load(file: File, *, model: Any = None, data: Any = None) -> Any:
-    """Read a result that `save` wrote.
+def load(
+    file: files.File,
+    *,
+    model: "bambi.Model | Callable[..., pm.Model] | None" = None,
+    data: TableLike | None = None,
+) -> Result:
+    """Read a result that `save` wrote, in this release or an earlier one.
 
     Loading runs nothing from the file. Predicting evaluates its formula, which is Python code, so
     predict only from files that you trust.
@@ -58,25 +61,17 @@ def load(file: File, *, model: Any = None, data: Any = None) -> Any:
         file: The file.
         model, data: For a search of your own model, what it was given; needed only to predict.
     """
-    result = read(file)
-    if not isinstance(result, _RESULTS):
+    result = files.read(file, _restore)
+    if result is None:
         raise InputError(
             "This file is a checkpoint. Repeat the search with checkpoint= to finish it."
         )
     if model is None:
         return result
-    if not (isinstance(result, SearchPath) and isinstance(result._space, CustomSpace)):
+    if not (isinstance(result, SearchPath) and isinstance(result._source, CustomSpace)):
         raise InputError("model= is only for a search of your own PyMC or Bambi model. Remove it.")
-    return replace(result, _space=result._space.reattached(model, data, result._names))
+    return replace(result, _source=result._source.reattached(model, data, result._names))
 
 
-def write(tree: object, file: File) -> None:
-    from pymc_bias.storage.netcdf import write_tree
-
-    write_tree(tree, file, FORMAT_VERSION)
-
-
-def read(file: File) -> Any:
-    from pymc_bias.storage.netcdf import read_tree
-
-    return read_tree(file, {kind.__name__: kind for kind in (*_RESULTS, *_PARTS)}, FORMAT_VERSION)
+def _restore(root: Group) -> Result | None:
+    return None if root["kind"] == checkpoint.KIND else _KINDS[root["kind"]][2](root)

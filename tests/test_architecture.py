@@ -1,4 +1,5 @@
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -6,17 +7,9 @@ from pathlib import Path
 import pymc_bias as pb
 
 PACKAGE = Path(pb.__file__).parent
-LAYERS = [
-    "common",
-    "families",
-    "design",
-    "hosts",
-    "engines",
-    "storage",
-    "delta",
-    "comparison",
-    "search",
-]
+SHARED = ["common", "families", "design", "hosts", "engines", "storage"]
+FEATURES = {"delta": [], "comparison": [], "averaging": [], "search": ["averaging"]}
+LAYERS = [*SHARED, *FEATURES]
 
 
 def imports_of(layer):
@@ -28,10 +21,24 @@ def imports_of(layer):
                 yield node.module.split(".")
 
 
-def test_each_layer_imports_only_from_those_before_it():
+def test_imports_run_one_way():
+    assert {init.parent.name for init in PACKAGE.glob("*/__init__.py")} == set(LAYERS)
     for place, layer in enumerate(LAYERS):
         used = {parts[1] for parts in imports_of(layer) if parts[0] == "pymc_bias"}
-        assert used <= set(LAYERS[: place + 1]), layer
+        assert used <= {layer, *SHARED[:place], *FEATURES.get(layer, [])}, layer
+
+
+def test_only_a_family_knows_its_link():
+    for file in set(PACKAGE.rglob("*.py")) - set((PACKAGE / "families").glob("*.py")):
+        is_old = "format1" in file.parts
+        branches = re.findall(r"family\.(?:name|link) (?:[=!]=|in|not in) ", file.read_text("utf-8"))
+        assert is_old or not branches, file
+
+
+def test_rendering_reads_only_public_fields():
+    for file in [*PACKAGE.glob("*/text.py"), *PACKAGE.glob("*/plots.py")]:
+        nodes = ast.walk(ast.parse(file.read_text(encoding="utf-8")))
+        assert not [n.attr for n in nodes if isinstance(n, ast.Attribute) and n.attr[0] == "_"], file
 
 
 def test_libraries_stay_in_their_layers():

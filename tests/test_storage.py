@@ -1,3 +1,6 @@
+import errno
+import os
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -30,15 +33,56 @@ def test_a_failed_write_leaves_the_old_file(data, tmp_path, monkeypatch):
     bias, file = pb.model_bias("y ~ a", "y ~ 1", data), tmp_path / "bias.nc"
     pb.save(bias, file)
 
-    def run_out_of_space(self, target, **options):
-        Path(target).write_text("half")
-        raise OSError("no space")
+    def run_out_of_space(descriptor):
+        raise OSError(errno.ENOSPC, "no space")
 
-    monkeypatch.setattr(xr.Dataset, "to_netcdf", run_out_of_space)
+    monkeypatch.setattr(os, "fsync", run_out_of_space)
     with pytest.raises(OSError, match="no space"):
         pb.save(pb.model_bias("y ~ b", "y ~ 1", data), file)
     assert pb.load(file) == bias
     assert list(tmp_path.iterdir()) == [file]
+
+
+def test_ctrl_c_while_saving_is_raised_once_the_file_is_whole(request, data, tmp_path, monkeypatch):
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
+    monkeypatch.setattr(os, "fsync", lambda descriptor: os.kill(os.getpid(), signal.SIGINT))
+    bias = pb.model_bias("y ~ a", "y ~ 1", data)
+    with pytest.raises(KeyboardInterrupt):
+        pb.save(bias, tmp_path / "bias.nc")
+    assert pb.load(tmp_path / "bias.nc") == bias
+
+
+def test_saving_keeps_permissions_and_links(data, tmp_path):
+    file, link = tmp_path / "bias.nc", tmp_path / "link.nc"
+    file.touch()
+    file.chmod(0o640)
+    link.symlink_to(file)
+    pb.save(bias := pb.model_bias("y ~ a", "y ~ 1", data), link)
+    assert (file.stat().st_mode & 0o777, link.is_symlink(), pb.load(file)) == (0o640, True, bias)
+
+
+def test_a_bad_place_is_named_as_it_was_written(data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    bias = pb.model_bias("y ~ a", "y ~ 1", data)
+    with pytest.raises(FileNotFoundError, match=r"No such folder.*: 'out/new'$"):
+        pb.save(bias, "out/new/bias.nc")
+    with pytest.raises(pb.InputError, match=r"^'\.' is a folder"):
+        pb.save(bias, ".")
+    with pytest.raises(FileNotFoundError, match=r": 'bias\.nc'$"):
+        pb.load("bias.nc")
+
+
+def test_any_zeroed_block_or_lost_ending_is_damage(data, tmp_path):
+    pb.save(pb.forward_search("y ~ a + g", data, folds=2), file := tmp_path / "path.nc")
+    good = file.read_bytes()
+    starts = range(0, len(good), 4096)
+    zeroed = [(good[:at] + bytes(4096) + good[at + 4096 :])[: len(good)] for at in starts]
+    cut = [good[:at] for at in (*starts, *range(len(good) - 100, len(good)))]
+    for contents in {*zeroed, *cut} - {good}:
+        file.write_bytes(contents)
+        with pytest.raises(pb.InputError, match="damaged"):
+            pb.load(file)
 
 
 def test_other_files_are_refused(data, tmp_path):

@@ -9,9 +9,13 @@ import pymc_bias as pb
 TINY = pb.MCMC(draws=80, tune=25, chains=1, sampler="pymc")
 
 
+def without_compilers():
+    return pytensor.config.change_flags(mode=Mode("py", "fast_compile"), cxx="")
+
+
 @pytest.fixture(autouse=True)
 def uncompiled():
-    with pytensor.config.change_flags(mode=Mode("py", "fast_compile"), cxx=""):
+    with without_compilers():
         yield
 
 

@@ -10,13 +10,34 @@ import numpy as np
 _WORK_PER_THREAD = 1_500_000
 
 
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Sums may be reordered so that they vectorise; NaN and infinity keep their meaning."""
-    flags = {"reassoc", "contract", "arcp", "nsz"}
-    return numba.njit(cache=True, nogil=True, fastmath=flags, error_model="numpy")(function)
+def _can_cache() -> bool:
+    """Numba refuses to compile with `cache=True` where it finds no folder to write to."""
+    try:
+        numba.njit(cache=True)(_can_cache)
+    except RuntimeError:
+        return False
+    return True
 
 
-@compiled
+OPTIONS = {
+    "cache": _can_cache(),
+    # Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
+    "fastmath": {"reassoc", "contract", "arcp", "nsz"},
+    "error_model": "numpy",
+}
+Kernel = Callable[..., Any]
+
+
+def compiled(function: Kernel) -> Kernel:
+    return numba.njit(nogil=True, **OPTIONS)(function)
+
+
+def compiled_in_place(function: Kernel) -> Kernel:
+    """For a function that allocates nothing. Counting references would be most of its time."""
+    return numba.njit(nogil=True, no_cfunc_wrapper=True, _nrt=False, **OPTIONS)(function)
+
+
+@compiled_in_place
 def dot(a: np.ndarray, b: np.ndarray) -> float:
     total = 0.0
     for i in range(len(a)):

@@ -3,6 +3,7 @@
 import numpy as np
 
 HIGH_R_HAT = 1.05
+"""Looser than the usual 1.01, which the worst of many short fits would pass by chance."""
 
 
 def largest_r_hat(draws: np.ndarray) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 HIGH_PARETO_K = 0.7
+"""Above this, importance sampling needs impractically many draws (Vehtari et al. 2024)."""
 
 
 def fit_pareto(excess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -36,12 +37,16 @@ def smooth_weights(log_ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     shape, scale = fit_pareto(tail[:, 1:] - tail[:, :1])
     shape = (size * shape + 5) / (size + 10)  # the method's weak prior towards 0.5
     log_survival = np.log1p(-(np.arange(size) + 0.5) / size)
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"):
         quantiles = -log_survival * special.exprel(-shape[:, None] * log_survival)
-    smoothed = np.minimum(tail[:, :1] + scale[:, None] * quantiles, 1)
-    is_fitted = np.isfinite(shape)  # a flat tail needs no smoothing
+        smoothed = np.minimum(tail[:, :1] + scale[:, None] * quantiles, 1)
+    # No Pareto fits a flat tail, which needs no smoothing, or a single spike, which is past it.
+    is_fitted = np.isfinite(shape) & np.isfinite(smoothed).all(axis=1)
+    shape = np.where(tail[:, 0] < 1e-30, np.inf, np.where(is_fitted, shape, 0))
+    # Weights within a factor of two of their mean are sound, whatever shape their tail suggests.
+    shape = np.where(weights.mean(axis=1) > 0.5, np.minimum(shape, 0.5), shape)
     np.put_along_axis(weights, top[:, 1:], np.where(is_fitted[:, None], smoothed, tail[:, 1:]), 1)
-    return weights / weights.sum(axis=1, keepdims=True), np.where(is_fitted, shape, 0)
+    return weights / weights.sum(axis=1, keepdims=True), shape
 
 
 def log_mean_exp(logs: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:

@@ -1,47 +1,30 @@
-"""Lets a result print and plot itself without importing the presentation layer.
+"""What every result has."""
 
-That layer registers `describe` and `draw` for each result type.
-"""
+from abc import ABC, abstractmethod
+from typing import TypeVar
 
-from functools import singledispatch
-from typing import TYPE_CHECKING, Any
+import numpy as np
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from pymc_bias.common.summary import Summary
 
-
-@singledispatch
-def describe(result: object) -> Any:
-    """A summary that renders as text with `str` and as HTML with `.html()`."""
-    raise NotImplementedError(type(result))
+Array = TypeVar("Array", bound=np.ndarray)
 
 
-@singledispatch
-def draw(result: object, ax: "Axes | None", **options: Any) -> "Axes":
-    raise NotImplementedError(type(result))
-
-
-class Presentable:
+class Presentable(ABC):
     """Prints as a short table with a verdict, in a terminal and in Jupyter."""
 
+    @abstractmethod
+    def _summary(self) -> Summary:
+        """From the feature's `text` module, which reads only public fields."""
+
     def __repr__(self) -> str:
-        return str(describe(self))
+        return str(self._summary())
 
     def _repr_html_(self) -> str:
-        return describe(self).html()
-
-    @property
-    def verdict(self) -> str:
-        """The conclusion in plain words."""
-        return describe(self).verdict
-
-    @property
-    def cautions(self) -> tuple[str, ...]:
-        """Reasons to doubt the verdict, and what was left out in reaching it."""
-        return tuple(describe(self).cautions)
+        return self._summary().html()
 
 
-def frozen(array: Any) -> Any:
+def frozen(array: Array) -> Array:
     """Make an array that we own read-only."""
     array.flags.writeable = False
     return array

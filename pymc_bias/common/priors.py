@@ -5,6 +5,7 @@ is flat and p(σ²) ∝ 1/σ².
 """
 
 from dataclasses import dataclass
+from typing import Literal
 
 from pymc_bias.common.checks import check_between, check_choice
 
@@ -88,6 +89,7 @@ class Horseshoe:
 
 Shrinkage = R2D2 | Horseshoe
 Prior = Flat | Normal | R2D2 | Horseshoe
+PriorName = Literal["flat", "normal", "r2d2", "horseshoe"]
 
 _BY_NAME: dict[str, Prior] = {
     "flat": Flat(),

@@ -1,13 +1,17 @@
 """The checked arrays of a regression, which the design layer makes and the others read."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 
 import numpy as np
 
+from pymc_bias.common.rows import Rows
+
 INTERCEPT = "Intercept"
+Terms = tuple[int, ...]
+"""Positions in a layout."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,14 @@ class Layout:
     def column_names(self, terms: Iterable[int]) -> list[str]:
         return [name for term in terms for name in self.terms[term].columns]
 
+    def forced(self, names: str | Iterable[str], find: Callable[[str], int]) -> Terms:
+        """The intercept, the named terms and their lower-order terms, parents first."""
+        named = [find(name) for name in ([names] if isinstance(names, str) else names)]
+        intercepts = [j for j, term in enumerate(self.terms) if term.is_intercept]
+        return tuple(
+            sorted({*intercepts, *named, *(p for j in named for p in self.terms[j].parents)})
+        )
+
     def keep(self, terms: Sequence[int]) -> "Layout":
         position = {term: place for place, term in enumerate(terms)}
         kept = (self.terms[term] for term in terms)
@@ -66,33 +78,18 @@ class Layout:
 
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """Rows of a regression.
-
-    Attributes:
-        X: Columns × rows, so that each column is contiguous.
-        rows: Where each row stands among all the rows in use; folds are subsets.
-    """
+    """Predictors and response. `X` is columns × rows, so that each column is contiguous."""
 
     layout: Layout
     X: np.ndarray
-    y: np.ndarray
-    offset: np.ndarray
-    trials: np.ndarray
-    rows: np.ndarray
+    rows: Rows
 
     @property
     def n(self) -> int:
-        return len(self.y)
+        return len(self.rows)
 
-    def take_rows(self, rows: np.ndarray) -> "Regression":
-        return Regression(
-            self.layout,
-            self.X.take(rows, axis=1),
-            self.y[rows],
-            self.offset[rows],
-            self.trials[rows],
-            self.rows[rows],
-        )
+    def take_rows(self, which: np.ndarray) -> "Regression":
+        return Regression(self.layout, self.X.take(which, axis=1), self.rows.take(which))
 
     def keep_terms(self, terms: Sequence[int]) -> "Regression":
         """Only these terms, renumbered in this order."""

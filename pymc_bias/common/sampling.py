@@ -1,6 +1,7 @@
 """Settings for Markov chain Monte Carlo."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from pymc_bias.common.checks import check_between, check_choice, check_count
 
@@ -23,7 +24,7 @@ class MCMC:
     tune: int | None = None
     chains: int = 4
     target_accept: float | None = None
-    sampler: str = "auto"
+    sampler: Literal["auto", "nutpie", "pymc"] = "auto"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "draws", check_count("draws", self.draws, least=50))
@@ -32,10 +33,19 @@ class MCMC:
             object.__setattr__(self, "tune", check_count("tune", self.tune, least=20))
         if self.target_accept is not None:
             check_between("target_accept", self.target_accept, 0, 1)
-        check_choice("sampler", self.sampler, ("auto", "nutpie", "pymc"))
+        sampler = check_choice("sampler", self.sampler, ("auto", "nutpie", "pymc"))
+        object.__setattr__(self, "sampler", sampler)
+
+    @property
+    def total_draws(self) -> int:
+        """Over all chains."""
+        return self.draws * self.chains
 
 
-def as_mcmc(inference: str | MCMC) -> MCMC | None:
+Inference = Literal["auto", "mcmc"] | MCMC
+
+
+def as_mcmc(inference: Inference) -> MCMC | None:
     """None leaves the choice to us."""
     if isinstance(inference, MCMC):
         return inference

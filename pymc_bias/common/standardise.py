@@ -1,11 +1,14 @@
 """Put every term on the scale that the priors assume."""
 
 from collections.abc import Sequence
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from pymc_bias.common.rank import centre_and_scale, rank_tolerance, reciprocal, span_of
 from pymc_bias.common.regression import Regression
+
+_LEARNED: WeakKeyDictionary[Regression, "Standardiser"] = WeakKeyDictionary()
 
 
 class Standardiser:
@@ -34,6 +37,13 @@ class Standardiser:
             for j, term in enumerate(layout.terms)
             if len(term.columns) > 1 or not intercepts.issuperset(term.parents)
         }
+
+    @classmethod
+    def of(cls, regression: Regression) -> "Standardiser":
+        """Learned once for everything that works on these rows."""
+        if regression not in _LEARNED:
+            _LEARNED[regression] = cls(regression)
+        return _LEARNED[regression]
 
     def apply(
         self, X: np.ndarray, terms: Sequence[int], one: np.ndarray | float = 1.0

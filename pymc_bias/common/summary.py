@@ -1,7 +1,7 @@
 """The shape of every printed result, as text and as HTML."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 
@@ -102,3 +102,9 @@ def left_out_notes(left_out: LeftOut | None) -> list[str]:
         f"Left out of every model: {counted(left_out.rows, 'row')}, for missing values in "
         f"{shown}{more}."
     ]
+
+
+def set_aside_notes(set_aside: Mapping[str, str]) -> list[str]:
+    shown = [f"{name!r} ({reason})" for name, reason in list(set_aside.items())[:5]]
+    more = f" and {len(set_aside) - 5:,} more in .set_aside" if len(set_aside) > 5 else ""
+    return [f"Set aside: {', '.join(shown)}{more}."] if shown else []

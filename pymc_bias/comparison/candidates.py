@@ -1,6 +1,5 @@
 """LOO for a set of candidate regressions, as ArviZ results."""
 
-from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
@@ -10,10 +9,11 @@ import numpy as np
 from pymc_bias.common.checks import RandomSeed, check_count, integer_seed
 from pymc_bias.common.errors import InputError
 from pymc_bias.common.limits import check_draw_matrix, check_model_count
-from pymc_bias.common.priors import Prior, as_prior
+from pymc_bias.common.priors import Prior, PriorName, as_prior
 from pymc_bias.common.regression import Regression
-from pymc_bias.common.sampling import MCMC, as_mcmc
+from pymc_bias.common.sampling import Inference, as_mcmc
 from pymc_bias.common.standardise import Standardiser
+from pymc_bias.common.workers import Workers, mapper
 from pymc_bias.comparison.pointwise import UNTRANSFORMED
 from pymc_bias.design.inputs import named_models, read_models
 from pymc_bias.design.jacobian import log_jacobian, on_each_scale, untransformed
@@ -22,7 +22,7 @@ from pymc_bias.engines.choose import Specification
 from pymc_bias.engines.fitted import FITTED, FittedRegression
 from pymc_bias.engines.posteriors import Draws
 from pymc_bias.engines.protocol import Context, Fit, FitError, Terms
-from pymc_bias.families.base import as_family
+from pymc_bias.families import FamilyName, LinkName, as_family
 
 _CHAINS = 4
 
@@ -31,14 +31,14 @@ def candidate_loo(
     models: ModelLike | ModelsLike,
     data: DataLike,
     *,
-    family: str = "gaussian",
-    link: str | None = None,
-    prior: str | Prior = "normal",
+    family: FamilyName = "gaussian",
+    link: LinkName | None = None,
+    prior: PriorName | Prior = "normal",
     offset: ColumnLike | None = None,
     trials: ColumnLike | None = None,
-    inference: str | MCMC = "auto",
+    inference: Inference = "auto",
     draws: int | None = None,
-    executor: Executor | None = None,
+    executor: Workers | None = None,
     random_seed: RandomSeed = 0,
 ) -> dict[Any, Any]:
     """LOO for each model, all on the same rows, ready for `az.compare` or `compare`.
@@ -69,7 +69,7 @@ def candidate_loo(
     read = partial(
         read_models, data=data, family=specification.family, offset=offset, trials=trials
     )
-    rewritten = on_each_scale(given, data) if specification.family.is_gaussian else []
+    rewritten = on_each_scale(given, data) if specification.family.has_sigma else []
     if rewritten and offset is not None:
         raise InputError("offset= cannot be on the scale of every response. Use one response.")
     # One design for each response. Each has every model's columns, so all keep the same rows.
@@ -78,7 +78,7 @@ def candidate_loo(
     n = designs[0].regression.n
     check_model_count(len(named), n)
     if draws is not None:
-        if not (specification.is_fast and specification.family.is_gaussian):
+        if not (specification.is_fast and specification.family.has_sigma):
             raise InputError("draws= is for conjugate models. Use inference=pb.MCMC(draws=...).")
         draws = check_count("draws", draws, least=100)
         check_draw_matrix(draws, n, "Leave draws= out: the closed form needs none.")
@@ -90,7 +90,7 @@ def candidate_loo(
     terms = [design.models[place] for place, design in enumerate(designs)]
     fit = partial(_fit, specification, Context(integer_seed(random_seed)), draws)
     regressions = [design.regression for design in designs]
-    fits = (executor.map if executor else map)(fit, named, regressions, terms)
+    fits = mapper(executor)(fit, named, regressions, terms)
     rows, results = labelled_rows(designs[0].labels), {}
     for name, model in zip(named, map(FittedRegression, designs, terms, fits), strict=True):
         results[name] = model.loo(rows)
@@ -123,7 +123,7 @@ def _fit(
 ) -> Fit:
     data, own = all_data.keep_terms(terms), tuple(range(len(terms)))
     try:
-        fit = specification(data, context).accept(own)
+        fit = specification(data, context).accept(own).checked()
     except (InputError, FitError) as error:
         kind = type(error) if isinstance(error, InputError) else InputError
         raise kind(f"Model {name!r}: {error}") from None
@@ -133,7 +133,7 @@ def _fit(
 
     rng = np.random.default_rng(context.seed_for(data.layout.names(own)))
     sample: Draws = fit.posterior.draw(draws - draws % _CHAINS, rng)
-    log_likelihood = sample.log_likelihood(Standardiser(data).apply(data.X, own), data)
+    log_likelihood = sample.log_likelihood(Standardiser(data).apply(data.X, own), data.rows)
     loo = arviz_loo(log_likelihood, np.asarray(sample.sigma)[:, None], _CHAINS)
     pointwise, method = np.asarray(loo.pointwise), "exact draws with PSIS-LOO"
     return replace(fit, pointwise=pointwise, posterior=sample, method=method, pareto_k=loo.pareto_k)

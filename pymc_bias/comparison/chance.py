@@ -18,8 +18,14 @@ REPLICATES = 2000
 _SET_INFLATION = 1.15
 """Widens the best set to its stated coverage in simulations of equally good linear models."""
 
-_HOPELESS_LEADS = 4
-"""A model this many times as far behind as the median one is not among the winner's equals."""
+_QUARTILE_INFLATION = 1.15
+"""Widens a null whose level is a quartile, to hold `LEVEL` in simulated good and useless mixes."""
+
+_QUARTILE_LUCK = float(special.chdtri(1, 0.25) - 1) / 2
+"""How far the upper quartile of useless models' gains, which vary as U²/2, is above their mean."""
+
+_COEFFICIENT_COST = 1.0
+"""The elpd that a useless coefficient loses where its estimate is zero, which is its worst case."""
 
 _CLEARLY_BEHIND = 2.0
 """Standard errors, by the usual rule, past which a candidate is worse than the baseline."""
@@ -61,42 +67,56 @@ class Bootstrap:
     def paired_se(self, first: int, second: int) -> float:
         return sum_se(self._centred[first] - self._centred[second])
 
-    def p_median(self) -> float:
-        """How often equally good models would give a winner this far ahead of the median one."""
-        totals, median = self.totals, len(self.totals) // 2
-        if len(totals) < FEWEST_MODELS:
-            # Of a few models some are usually poor, and then the median is the last of the equals.
-            count, rival = median + 1, median
-        else:
-            # The variance of hopeless models would hide any lead.
-            count = int(np.sum(totals >= _HOPELESS_LEADS * totals[median]))
-            rival = count // 2
-        if not (lead := self._leads[rival]) > 0:
+    def p_values(self, baseline: int | None) -> tuple[float, float | None]:
+        """`p_chance` and `p_baseline`, as `Comparison` defines them."""
+        if baseline is None:
+            return self._p_median(), None
+        p_baseline = self._p_baseline(baseline)
+        if len(self.totals) == 2 or baseline == 0:
+            return p_baseline, p_baseline
+        # Useless additions leave a baseline this far above the median, so it is one of the field.
+        if self.totals[baseline] <= self.totals[len(self.totals) // 2] + _COEFFICIENT_COST:
+            return self._p_median(), p_baseline
+        return max(self._p_median(), p_baseline), p_baseline
+
+    def _p_median(self) -> float:
+        """How often the winner would lead this far if the better half were equally good.
+
+        The rest may be poor, and the median model is then the last of the equals.
+        """
+        median = len(self.totals) // 2
+        count, totals = median + 1, self.totals[: median + 1]
+        if not (lead := self._leads[median]) > 0:
             return 1.0
+        paired = _p_paired(lead, self.se_from_best[median])
         if count == 2:
-            return 2 * _p_paired(lead, self.se_from_best[1])
+            return 2 * paired
+        if len(self.totals) < FEWEST_MODELS:
+            rival, level, widen = median, totals.mean(), _widening(count)
+        else:
+            # The middle of many equals is steadier than their last, and a real winner does not
+            # move it. The level is one place up, as bad luck in the rival also shrinks the null.
+            rival, widen = count // 2, _QUARTILE_INFLATION
+            level = totals[rival - 1] - _QUARTILE_LUCK
         root, noise = self._root[:count], self.noise[:, :count]
-        null = _luck(
-            root - root.mean(axis=0),
-            noise - noise.mean(axis=1, keepdims=True),
-            totals[:count] - totals[:count].mean(),
-        )
+        root, noise = root - root.mean(axis=0), noise - noise.mean(axis=1, keepdims=True)
+        null = _luck(root, noise, totals - level, widen)
         null_leads = null.max(axis=1) + np.partition(-null, rival, axis=1)[:, rival]
         own_se = sum_se(self._centred[:count].mean(axis=0)) * count / (count - 1)
         # Never more sure than a paired test of the winner alone, nor less sure than Bonferroni.
-        alone = _p_paired(lead, own_se)
-        bonferroni = self._pairs * _p_paired(self._leads[median], self.se_from_best[median])
-        return min(max(_share_above(null_leads, lead), alone), bonferroni, 1.0)
+        share, alone = _share_above(null_leads, self._leads[rival]), _p_paired(lead, own_se)
+        return min(max(share, alone), self._pairs * paired, 1.0)
 
-    def p_baseline(self, baseline: int) -> float:
+    def _p_baseline(self, baseline: int) -> float:
         """How often the best of candidates no better than the baseline would gain this much."""
         if not (gain := self._leads[baseline]) > 0:
             return 1.0
         gains, others = self.totals - self.totals[baseline], np.arange(len(self.totals)) != baseline
-        # A gain that a quarter of the models share may be the baseline's bad luck, not their luck.
-        shared = max(np.quantile(gains, 0.75, method="lower"), 0)
+        # A gain that an eighth of the models share may be the baseline's bad luck, not their luck.
+        shared = max(np.quantile(gains, 7 / 8, method="lower"), 0)
         root, gains = self._root[others] - self._root[baseline], gains[others]
-        null = _luck(root, self.noise[:, others] - self.noise[:, [baseline]], gains - shared)
+        noise = self.noise[:, others] - self.noise[:, [baseline]]
+        null = _luck(root, noise, gains - shared, _widening(len(gains)))
         null -= 0.5  # the mean of U²/2
         null += np.minimum(gains + _CLEARLY_BEHIND * np.sqrt(np.vecdot(root, root)), 0)
         alone = _p_paired(gain, np.sqrt(self.se_from_best[baseline] ** 2 + _LEAST_VARIANCE))
@@ -116,7 +136,7 @@ class Bootstrap:
         return contends
 
 
-def _luck(root: np.ndarray, noise: np.ndarray, gains: np.ndarray) -> np.ndarray:
+def _luck(root: np.ndarray, noise: np.ndarray, gains: np.ndarray, widen: float) -> np.ndarray:
     """Replicates × models of the gains that equally good models would show.
 
     A log-likelihood ratio's variance grows by twice its mean, so a lucky model looks noisy. Take
@@ -124,8 +144,12 @@ def _luck(root: np.ndarray, noise: np.ndarray, gains: np.ndarray) -> np.ndarray:
     """
     variance = np.vecdot(root, root)
     unit = noise / np.sqrt(np.maximum(variance, 1e-18))
-    widen = 1 + 1 / max(len(gains), FEWEST_MODELS)  # for the error in the gains' common level
     return unit * (widen * np.sqrt(np.maximum(variance - 2 * gains - 1, 0)) + unit / 2)
+
+
+def _widening(count: int) -> float:
+    """Allows for the error in the level that this many models' luck is measured from."""
+    return 1 + 1 / max(count, FEWEST_MODELS)
 
 
 def _share_above(null: np.ndarray, lead: float) -> float:

@@ -140,15 +140,13 @@ def _compare_pointwise(
         "in_best_set": in_best_set,
     }
     table = comparison_table(columns, names, WAIC in kinds)
-    p_baseline = None if base is None else bootstrap.p_baseline(base)
-    # A lone candidate has only the baseline to beat.
-    p_median = bootstrap.p_median() if base is None or len(names) > 2 else 0.0
+    p_chance, p_baseline = bootstrap.p_values(base)
     is_suspect = _has_doubtful_scale(models, rows, bootstrap)
     return Comparison(
         **_corrected(rule, table, elpd, bootstrap.totals, base, bootstrap.paired_se),
         **_warned(tuple(name for name in names if scored[name].warning), WAIC in kinds),
         n=rows.shape[1],
-        p_chance=max(p_median, p_baseline or 0.0),
+        p_chance=p_chance,
         p_baseline=p_baseline,
         best_set=tuple(compress(names, in_best_set)),
         set_prob=set_prob,

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special
 
-from pymc_bias.common.standardise import Standardiser
 from pymc_bias.engines.fitted import FittedRegression
 from pymc_bias.engines.posteriors import Draws, row_blocks
 
@@ -30,9 +29,10 @@ def variance_of_total(
     if elpd.log_weights is not None:
         return _measured(_blocks(elpd.log_weights))
     if fitted and isinstance(draws := fitted.fit.posterior, Draws):
-        data = fitted.data
-        Z = Standardiser(data).apply(data.X, range(len(fitted.terms)))
-        return _measured(-draws.log_likelihood(Z, data, b) for b in row_blocks(data.n, elpd.draws))
+        Z, rows = fitted.standardised()
+        return _measured(
+            -draws.log_likelihood(Z, rows, b) for b in row_blocks(len(rows), elpd.draws)
+        )
     # With a normal posterior each draw's influence on the total is χ² with p degrees of freedom.
     return 2 * float(np.fmax(elpd.p, 1)) * _DRAWS_PER_EFFECTIVE / elpd.draws
 

@@ -5,20 +5,21 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pymc_bias.common.axes import axes_for, draw_candidates, ink, label_rows, legend_above
-from pymc_bias.common.presentable import draw
-from pymc_bias.comparison.result import Comparison
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from pymc_bias.comparison.result import Comparison
+
 _MOST_ROWS = 100
 
 
-@draw.register(Comparison)
-def _comparison(result: Comparison, ax: "Axes | None", *, kind: str) -> "Axes":
-    if kind == "candidates":
-        gains = result.candidate_gains.to_numpy()
-        return draw_candidates(axes_for(ax), gains, result.best_candidate, result, result.rival)
+def candidates(result: "Comparison", ax: "Axes | None") -> "Axes":
+    gains = result.candidate_gains.to_numpy()
+    return draw_candidates(axes_for(ax), gains, result.best_candidate, result, result.rival)
+
+
+def ranking(result: "Comparison", ax: "Axes | None") -> "Axes":
     table = result.table.head(_MOST_ROWS)
     ax, rows = axes_for(ax, len(table)), np.arange(len(table))
     if result.best_set is not None:

@@ -98,7 +98,7 @@ def _read(name: Any, model: Any, var_name: str | None, is_waic: bool) -> Scored:
     if hasattr(model, "dims") and hasattr(model, "dtype"):
         return Scored(model)
     fitted, untransformed = getattr(model, FITTED, None), getattr(model, UNTRANSFORMED, None)
-    response = fitted and fitted.whole.regression.y if untransformed is None else untransformed
+    response = fitted and fitted.whole.regression.rows.y if untransformed is None else untransformed
     log_likelihood = None
     if elpd is None:
         variable = _observed_name(name, model, var_name)

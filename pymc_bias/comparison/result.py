@@ -10,12 +10,14 @@ import pandas as pd
 from pymc_bias.common.checks import check_choice
 from pymc_bias.common.correction import Correction, tail_shape
 from pymc_bias.common.errors import InputError, listing
-from pymc_bias.common.presentable import Presentable, draw
+from pymc_bias.common.presentable import Presentable
+from pymc_bias.common.summary import Summary
+from pymc_bias.comparison import plots, text
 from pymc_bias.comparison.verdict import cautions_of, remarks_of, verdict_of
 from pymc_bias.design.jacobian import log_jacobian
 from pymc_bias.design.types import ColumnLike, RowsLike
-from pymc_bias.engines.fitted import FittedRegression, interval_ends, prediction_table
-from pymc_bias.engines.posteriors import mixture_prediction
+from pymc_bias.engines.fitted import FittedRegression
+from pymc_bias.engines.posteriors import interval_ends, mixture_prediction, prediction_table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -172,7 +174,10 @@ class Comparison(Presentable, Correction):
     ) -> "Axes":
         """Plot the "candidates" against the fitted half-normal, or the corrected "ranking"."""
         check_choice("kind", kind, ("candidates", "ranking"))
-        return draw(self, ax, kind=kind)
+        return (plots.candidates if kind == "candidates" else plots.ranking)(self, ax)
+
+    def _summary(self) -> Summary:
+        return text.summarise(self)
 
     def _weighted(self, weights: Weights) -> tuple[list[Hashable], np.ndarray]:
         check_choice("weights", weights, _WEIGHT_COLUMNS)

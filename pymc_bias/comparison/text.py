@@ -1,16 +1,17 @@
 """Lay out a comparison for printing."""
 
 import math
+from typing import TYPE_CHECKING
 
-from pymc_bias.common.presentable import describe
 from pymc_bias.common.summary import Summary, counted, excerpt, figure
-from pymc_bias.comparison.result import Comparison
+
+if TYPE_CHECKING:
+    from pymc_bias.comparison.result import Comparison
 
 _ROWS_SHOWN = 8
 
 
-@describe.register
-def _(result: Comparison) -> Summary:
+def summarise(result: "Comparison") -> Summary:
     table = result.table
     if result.difference:
         lead, se = result.difference

@@ -77,13 +77,14 @@ def _finding(result: "Comparison") -> str:
             f"The gain of {best} stands after correction. That is not evidence that it is real: "
             f"noise often passes the threshold. For a test, give models= or use pb.compare."
         )
-    others = len(result.best_set) - 1
-    ties = f"{counted(others, 'other model')} cannot be told from it."
-    sentences = [
-        *_tests(result, result.p_chance),
-        ties if others else "It is alone in the best set.",
-    ]
-    return " ".join(sentences)
+    best_set = f"The {100 * (result.set_prob or 0):g}% best set"
+    if others := len(result.best_set) - 1:
+        ties = f"{best_set} holds it and {counted(others, 'other model')}."
+    elif max(result.p_chance, result.p_baseline or 0) < LEVEL:
+        ties = f"{best_set} holds it alone."
+    else:
+        ties = f"{best_set}, which asks for less evidence, holds it alone."
+    return " ".join([*_tests(result, result.p_chance), ties])
 
 
 def _tests(result: "Comparison", p_chance: float) -> list[str]:
@@ -99,6 +100,11 @@ def _tests(result: "Comparison", p_chance: float) -> list[str]:
     test = _quoted("p_baseline", result.p_baseline)
     if result.candidates > 1:
         test += f", allowing for picking the best of {result.candidates:,}"
+    if p_chance < LEVEL <= result.p_baseline:
+        return [
+            f"{best} is ahead of the median model by more than chance ({chance}).",
+            f"Its gain over the baseline is less sure, and could be chance ({test}).",
+        ]
     if result.p_baseline >= LEVEL:
         return [f"The gain of {best} over the baseline could be chance ({test})."]
     ahead = f"{best} is ahead of the baseline by more than chance ({test})."
@@ -202,4 +208,9 @@ def cautions_of(result: "Comparison", fitted: Fitted, notes: tuple[str, ...]) ->
         )
     if unsound := [name for name, model in fitted.items() if is_doubtful(model.fit.diagnostics)]:
         cautions.append(f"Sampling had divergences or a high R-hat for {listing(unsound)}.")
+    if doubtful := [name for name, model in fitted.items() if model.fit.is_doubtful]:
+        cautions.append(
+            f"Expectation propagation is in doubt for {listing(doubtful)}, and there are too many "
+            f"rows to check it by MCMC. A narrower prior makes it more accurate."
+        )
     return tuple(cautions)

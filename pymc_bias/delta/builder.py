@@ -18,7 +18,7 @@ from pymc_bias.common.regression import Regression
 from pymc_bias.delta.nested import Nested
 from pymc_bias.design.design import Design
 from pymc_bias.engines.posteriors import Draws
-from pymc_bias.families.base import GAUSSIAN
+from pymc_bias.families import GAUSSIAN
 from pymc_bias.hosts.containers import OBSERVED, draws_container
 
 _RECORD = "_pymc_bias_record"
@@ -66,8 +66,8 @@ class BiasProblem:
             pm.Potential("flat_prior_jacobian", flat_dimensions * log_sigma)
             pm.Deterministic("beta", fit.estimate + sigma * (fit.root @ z), dims="coefficient")
             pm.Deterministic("delta", pt.sum(omitted**2))
-            mean = X @ fit.estimate + data.offset + sigma * pt.dot(X @ fit.root, z)
-            pm.Normal(OBSERVED, mean, sigma, observed=frozen(data.y), dims="obs")
+            mean = X @ fit.estimate + data.rows.offset + sigma * pt.dot(X @ fit.root, z)
+            pm.Normal(OBSERVED, mean, sigma, observed=frozen(data.rows.y), dims="obs")
         setattr(model, _RECORD, _Record(self, _contents(model)))
         return model
 
@@ -116,8 +116,8 @@ class BiasProblem:
             variables,
             self.coords,
             chains,
-            data.y,
-            lambda rows: posterior.log_likelihood(X, data, rows),
+            data.rows.y,
+            lambda block: posterior.log_likelihood(X, data.rows, block),
             log_likelihood,
         )
 
@@ -126,7 +126,7 @@ class BiasProblem:
         coords = {"obs": range(new.n), "coefficient": self.coords["coefficient"]}
         with pm.Model(coords=coords) as model:
             beta, sigma = pm.Flat("beta", dims="coefficient"), pm.HalfFlat("sigma")
-            mean = pt.dot(new.X[self.nested.full.kept].T, beta) + new.offset
+            mean = pt.dot(new.X[self.nested.full.kept].T, beta) + new.rows.offset
             mu = pm.Deterministic("mu", mean, dims="obs")
             pm.Normal(OBSERVED, mu, sigma, observed=np.zeros(new.n), dims="obs")
         return model

@@ -9,19 +9,20 @@ from scipy import special
 
 from pymc_bias.common.checks import RandomSeed, check_between, check_count
 from pymc_bias.common.limits import check_draw_matrix, check_size
-from pymc_bias.common.presentable import Presentable, draw, frozen
+from pymc_bias.common.presentable import frozen
+from pymc_bias.common.summary import Summary
+from pymc_bias.delta import plots, text
 from pymc_bias.delta.draws import DeltaDraws, read_delta
 from pymc_bias.delta.model_bias import read_nested
 from pymc_bias.delta.nested import Nested
 from pymc_bias.delta.simulation import simulate_delta
+from pymc_bias.delta.verdicts import MIN_EFFECTIVE_DRAWS, Conclusion, Judged, judge_draws
 from pymc_bias.design.types import DataLike, ModelLike
 
 if TYPE_CHECKING:
     import pymc as pm
     from matplotlib.axes import Axes
 
-# Fewer leave under five draws beyond the outer quantiles, too few for a z-score.
-MIN_EFFECTIVE_DRAWS = 100
 # Minutes of simulation; `sample_exact` gives the same draws at a cost that does not grow with n.
 _MAX_SIMULATED_VALUES = 10**10
 # The quantiles compared: across the posterior, but not so far out that few draws fall beyond.
@@ -35,7 +36,7 @@ _AFFORDABLE_VALUES, _FEWEST_REFERENCE_DRAWS = 200_000_000, 1000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class DrawCheck(Presentable):
+class DrawCheck(Judged):
     """Whether draws of δ follow the right posterior.
 
     Attributes:
@@ -63,7 +64,13 @@ class DrawCheck(Presentable):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Plot the discrepancies against the band that chance allows."""
-        return draw(self, ax)
+        return plots.discrepancies(self, ax)
+
+    def _summary(self) -> Summary:
+        return text.summarise_draws(self)
+
+    def _judge(self) -> Conclusion:
+        return judge_draws(self)
 
 
 def algorithm_a(
@@ -126,4 +133,4 @@ def _simulate(nested: Nested, draws: int, rng: np.random.Generator) -> np.ndarra
     data, fits = nested.full.space.regression, (nested.full, nested.reduced)
     full, reduced = (data.X[fit.columns] for fit in fits)
     ranks = nested.full.rank, nested.reduced.rank
-    return simulate_delta(full, reduced, data.y - data.offset, ranks, draws, rng)
+    return simulate_delta(full, reduced, data.rows.y - data.rows.offset, ranks, draws, rng)

@@ -10,10 +10,12 @@ import pandas as pd
 from pymc_bias.common.checks import check_between, check_count
 from pymc_bias.common.errors import InputError, listing
 from pymc_bias.common.left_out import LeftOut
-from pymc_bias.common.presentable import Presentable, draw
+from pymc_bias.common.summary import Summary
+from pymc_bias.delta import plots, text
 from pymc_bias.delta.draws import DeltaDraws
 from pymc_bias.delta.nested import Compressed, Nested
 from pymc_bias.delta.posterior import DeltaPosterior
+from pymc_bias.delta.verdicts import Conclusion, Judged, judge_bias, judge_biases
 from pymc_bias.design.design import Design
 from pymc_bias.design.inputs import named_models, read_models
 from pymc_bias.design.types import DataLike, ModelLike, ModelsLike
@@ -26,7 +28,7 @@ _ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, repr=False)
-class ModelBias(Presentable):
+class ModelBias(Judged):
     """Estimates and posteriors of δ, the error from dropping terms, in units of σ².
 
     Attributes:
@@ -84,11 +86,17 @@ class ModelBias(Presentable):
             estimates: Mark the two classical estimates.
             both_priors: Add the flat prior's posterior.
         """
-        return draw(self, ax, draws=draws, estimates=estimates, both_priors=both_priors)
+        return plots.density(self, ax, draws=draws, estimates=estimates, both_priors=both_priors)
+
+    def _summary(self) -> Summary:
+        return text.summarise_bias(self)
+
+    def _judge(self) -> Conclusion:
+        return judge_bias(self)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ModelBiases(Presentable, Mapping[Hashable, ModelBias]):
+class ModelBiases(Judged, Mapping[Hashable, ModelBias]):
     """A `ModelBias` for each of several reduced models, by name."""
 
     _results: dict[Hashable, ModelBias]
@@ -125,7 +133,13 @@ class ModelBiases(Presentable, Mapping[Hashable, ModelBias]):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Plot each model's interval for δ against its threshold."""
-        return draw(self, ax)
+        return plots.intervals(self, ax)
+
+    def _summary(self) -> Summary:
+        return text.summarise_biases(self)
+
+    def _judge(self) -> Conclusion:
+        return judge_biases(self)
 
 
 # A string is also a sequence of strings, so the order of the overloads tells them apart.

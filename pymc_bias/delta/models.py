@@ -131,8 +131,8 @@ def delta_from_fit(
     offset: np.ndarray | float = 0.0
     if isinstance(reduced, str):
         design = read_models([reduced], getattr(model, "data", None) if data is None else data)
-        columns, offset = design.regression.X, design.regression.offset
-        _check_same_order(design.regression.y, fitted_response(fit))
+        columns, offset = design.regression.X, design.regression.rows.offset
+        _check_same_order(design.regression.rows.y, fitted_response(fit))
     else:
         columns = read_matrix("reduced", reduced)
     if means.shape[2:] != columns.shape[1:] or sigmas.ndim != 2:

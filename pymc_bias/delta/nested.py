@@ -21,7 +21,7 @@ class Compressed:
     """
 
     def __init__(self, regression: Regression) -> None:
-        X, y, n = regression.X, regression.y - regression.offset, regression.n
+        X, y, n = regression.X, regression.rows.y - regression.rows.offset, regression.n
         check_model_width(len(X))
         centre, scale = centre_and_scale(X)
         y_centre, y_scale = centre_and_scale(y[None])

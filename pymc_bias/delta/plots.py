@@ -5,18 +5,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pymc_bias.common.axes import axes_for, ink, label_rows, legend_above
-from pymc_bias.common.presentable import draw
-from pymc_bias.delta.draw_check import DrawCheck
 from pymc_bias.delta.draws import DeltaDraws, read_delta
-from pymc_bias.delta.model_bias import ModelBias, ModelBiases
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from pymc_bias.delta.draw_check import DrawCheck
+    from pymc_bias.delta.model_bias import ModelBias, ModelBiases
 
-@draw.register(ModelBias)
-def _posterior(
-    bias: ModelBias,
+
+def density(
+    bias: "ModelBias",
     ax: "Axes | None",
     *,
     draws: DeltaDraws | None,
@@ -29,10 +28,10 @@ def _posterior(
     # Quantiles put points where the mass is, however narrow the posterior.
     quantiles = [posterior.ppf(np.linspace(0.001, 0.99, 150)) for posterior in shown]
     grid = np.unique(np.concatenate([np.linspace(end / 1000, end, 300), [q], *quantiles]))
-    density = main.pdf(grid)
-    ax.plot(grid, density, color="C0", label=f"{'calibrated' if q > 1 else 'flat'} prior")
+    heights = main.pdf(grid)
+    ax.plot(grid, heights, color="C0", label=f"{'calibrated' if q > 1 else 'flat'} prior")
     label = f"P(δ < {q}) = {main.prob_reduced_better:.3f}"
-    ax.fill_between(grid, density, where=grid <= q, color="C0", alpha=0.3, linewidth=0, label=label)
+    ax.fill_between(grid, heights, where=grid <= q, color="C0", alpha=0.3, linewidth=0, label=label)
     if len(shown) > 1:
         label = f"flat prior: P(δ < {q}) = {bias.flat.prob_reduced_better:.3f}"
         ax.plot(grid, bias.flat.pdf(grid), color="C1", linestyle="-.", label=label)
@@ -61,8 +60,7 @@ def _posterior(
     return ax
 
 
-@draw.register(ModelBiases)
-def _intervals(biases: ModelBiases, ax: "Axes | None") -> "Axes":
+def intervals(biases: "ModelBiases", ax: "Axes | None") -> "Axes":
     ax, table, rows = axes_for(ax, len(biases)), biases.table, range(len(biases))
     ax.hlines(rows, table["lower"], table["upper"], color="C0", label="90% interval")
     ax.plot(table["mean"], rows, "o", color="C0", label="posterior mean")
@@ -82,8 +80,7 @@ def _intervals(biases: ModelBiases, ax: "Axes | None") -> "Axes":
     return ax
 
 
-@draw.register(DrawCheck)
-def _discrepancies(check: DrawCheck, ax: "Axes | None") -> "Axes":
+def discrepancies(check: "DrawCheck", ax: "Axes | None") -> "Axes":
     ax, table = axes_for(ax), check.table
     band = check.critical_z * table["se"]
     ax.fill_between(table.index, -band, band, color="C0", alpha=0.25, label="allowed by chance")

@@ -1,15 +1,16 @@
 """Printed summaries of model bias."""
 
-from pymc_bias.common.presentable import describe
+from typing import TYPE_CHECKING
+
 from pymc_bias.common.summary import Summary, counted, figure, significant
-from pymc_bias.delta.draw_check import DrawCheck
-from pymc_bias.delta.model_bias import ModelBias, ModelBiases
 from pymc_bias.delta.posterior import DeltaPosterior
-from pymc_bias.delta.verdicts import judge_bias, judge_biases, judge_draws
+
+if TYPE_CHECKING:
+    from pymc_bias.delta.draw_check import DrawCheck
+    from pymc_bias.delta.model_bias import ModelBias, ModelBiases
 
 
-@describe.register
-def _(bias: ModelBias) -> Summary:
+def summarise_bias(bias: "ModelBias") -> Summary:
     q, posteriors = bias.threshold, {"flat": bias.flat}
     if q > 1:
         posteriors = {"calibrated": bias.calibrated, "flat (the paper's)": bias.flat}
@@ -22,12 +23,12 @@ def _(bias: ModelBias) -> Summary:
             f"The reduced model is the better one when δ < {q}.",
             f"Estimates of δ: Mallows {significant(bias.mallows)}, Fujikoshi–Satoh {unbiased}.",
         ],
-        *judge_bias(bias),
+        bias.verdict,
+        bias.cautions,
     )
 
 
-@describe.register
-def _(biases: ModelBiases) -> Summary:
+def summarise_biases(biases: "ModelBiases") -> Summary:
     first = next(iter(biases.values()))
     return Summary(
         f"Model bias δ of {counted(len(biases), 'reduced model')} (n = {first.n:,}, p = "
@@ -41,13 +42,13 @@ def _(biases: ModelBiases) -> Summary:
             "Posteriors are under the calibrated prior. Each row takes its model as fixed in "
             "advance."
         ],
-        *judge_biases(biases),
+        biases.verdict,
+        biases.cautions,
         labels=2,
     )
 
 
-@describe.register
-def _(check: DrawCheck) -> Summary:
+def summarise_draws(check: "DrawCheck") -> Summary:
     return Summary(
         f"Draws of δ against {check.reference}",
         ["δ", "share expected below", "observed", "z"],
@@ -59,7 +60,8 @@ def _(check: DrawCheck) -> Summary:
             f"p = {check.p_value:.2g} (fails below {check.level:g}); {check.effective_draws:,.0f} "
             "effective draws."
         ],
-        *judge_draws(check),
+        check.verdict,
+        check.cautions,
         labels=0,
     )
 

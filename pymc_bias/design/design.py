@@ -42,6 +42,19 @@ class Design:
     labels: np.ndarray
     left_out: LeftOut
 
+    @property
+    def family(self) -> Family:
+        return self.encoder.response.family
+
+    @property
+    def description(self) -> str:
+        """The response and its family, in words."""
+        response, family = self.encoder.response, self.family
+        is_binary = family.has_trials and self.encoder.trials is None
+        modelled = f"P({response.name} = {response.success or 1})" if is_binary else response.name
+        link = "" if family.has_sigma else f" with {family.link} link"
+        return f"{modelled}, {family.name}{link}"
+
     def keep_terms(self, terms: Sequence[int]) -> "Design":
         """One model, of these terms renumbered in this order."""
         return replace(
@@ -100,7 +113,7 @@ def build_design(
         factors[trials] if trials else None,
     )
     regression = encoder.assemble(values, len(positions))
-    response.check_varies(regression.y, regression.offset, regression.trials)
+    response.check_varies(regression.rows)
     return Design(regression, encoder, models, positions, _labels(table, positions), left_out)
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 from pymc_bias.common.errors import InputError
 from pymc_bias.common.limits import check_design_size
 from pymc_bias.common.regression import INTERCEPT, Layout, Regression
+from pymc_bias.common.rows import Rows
 from pymc_bias.design.factors import Factor
 from pymc_bias.design.formula import Expression
 from pymc_bias.design.response import Response
@@ -86,8 +87,9 @@ class Encoder:
         if self.trials and ((trials < 0) | (trials % 1 != 0)).any():
             raise InputError(f"The trials, {self.trials.expression.text!r}, must be whole numbers.")
         observed = values.get(self.response.factor.expression)
-        y = np.full(n, np.nan) if observed is None else self.response.encode(observed, trials)
-        return Regression(self.layout, X, y, offset, trials, np.arange(n))
+        rows = Rows(np.full(n, np.nan), offset, trials, np.arange(n))
+        rows = rows if observed is None else self.response.encode(observed, rows)
+        return Regression(self.layout, X, rows)
 
     def encode(
         self,

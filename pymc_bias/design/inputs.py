@@ -9,12 +9,13 @@ import pandas as pd
 
 from pymc_bias.common.errors import InputError
 from pymc_bias.common.left_out import LeftOut
+from pymc_bias.design.alignment import row_labels
 from pymc_bias.design.design import Design, build_design
 from pymc_bias.design.formula import Expression, Formula, parse
 from pymc_bias.design.labels import as_labels, tidy
 from pymc_bias.design.table import RawColumn, Table, is_frame, is_missing, read_column, take
 from pymc_bias.design.types import ColumnLike, DataLike, MatrixLike, ModelLike, ModelsLike, RowsLike
-from pymc_bias.families.base import GAUSSIAN, Family
+from pymc_bias.families import GAUSSIAN, Family
 
 
 def read_models(
@@ -31,7 +32,7 @@ def read_models(
 
     Matrices are used as given, a constant column being the intercept, unless `add_intercept`.
     """
-    if trials is not None and family.name != "binomial":
+    if trials is not None and not family.has_trials:
         raise InputError("trials= applies only to family='binomial'. Remove one or set the other.")
     are_formulas = {isinstance(model, str) for model in models}
     if len(are_formulas) > 1:
@@ -105,6 +106,13 @@ def read_row_labels(
     if missing := is_missing(labels).sum():
         raise InputError(f"{option}= is missing in {missing} row(s). Fill or drop them.")
     return labels.codes.astype(int)
+
+
+def used_index(positions: np.ndarray, *inputs: object) -> pd.Index:
+    """The labels of the used rows, from the first input that has labels."""
+    columns = (c for x in inputs for c in (x.values() if isinstance(x, Mapping) else [x]))
+    labels = next((found for c in columns if (found := row_labels(c)) is not None), None)
+    return pd.Index(positions) if labels is None else labels[positions]
 
 
 def read_matrix(option: str, matrix: MatrixLike) -> np.ndarray:

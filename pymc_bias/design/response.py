@@ -1,10 +1,11 @@
 """Check a response against its family, and code two labels as 0 and 1."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pymc_bias.common.errors import InputError, listing
+from pymc_bias.common.rows import Rows
 from pymc_bias.design.factors import Factor
 from pymc_bias.families.base import Family
 
@@ -26,7 +27,7 @@ class Response:
     @classmethod
     def learn(cls, factor: Factor, values: np.ndarray, family: Family) -> "Response":
         name = factor.expression.text
-        if factor.levels and not (family.name == "binomial" and len(factor.levels) <= 2):
+        if factor.levels and not (family.has_trials and len(factor.levels) <= 2):
             remedy = "family='bernoulli'" if len(factor.levels) == 2 else "numbers or two labels"
             raise InputError(
                 f"The response {name!r} holds labels ({listing(factor.levels)}). Use {remedy}."
@@ -41,26 +42,19 @@ class Response:
     def name(self) -> str:
         return self.factor.expression.text
 
-    def encode(self, values: np.ndarray, trials: np.ndarray) -> np.ndarray:
+    def encode(self, values: np.ndarray, rows: Rows) -> Rows:
+        """`rows`, with their response filled in."""
         is_labelled = self.success is not None
         y = values == self.factor.levels.index(self.success) if is_labelled else values[0]
-        y = y.astype(float)
-        if self.family.is_gaussian:
-            return y
-        bad = (y < 0) | (y % 1 != 0)
-        expected = "counts (0, 1, 2, …). For rates, model the count and give an offset"
-        if self.family.name == "binomial":
-            bad |= y > trials
-            expected = (
-                "0 and 1, booleans or two labels (write C(y) for other codes); or counts of "
-                "successes no larger than trials="
+        rows = replace(rows, y=y.astype(float))
+        if (bad := self.family.is_invalid(rows)).any():
+            raise InputError(
+                f"The response {self.name!r} holds {y[bad][0]:g}; give {self.family.expected}."
             )
-        if bad.any():
-            raise InputError(f"The response {self.name!r} holds {y[bad][0]:g}; give {expected}.")
-        return y
+        return rows
 
-    def check_varies(self, y: np.ndarray, offset: np.ndarray, trials: np.ndarray) -> None:
-        if np.ptp(y / np.maximum(trials, 1)) == 0 and np.ptp(offset) == 0:
+    def check_varies(self, rows: Rows) -> None:
+        if np.ptp(rows.y / np.maximum(rows.trials, 1)) == 0 and np.ptp(rows.offset) == 0:
             raise InputError(
                 f"The response {self.name!r} has one value in every row, so there is nothing to "
                 f"explain. Check the column and any filter on the rows."

@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 
 from pymc_bias.common.errors import InputError
+from pymc_bias.common.limits import MAX_DRAW_VALUES
 from pymc_bias.common.priors import Flat, Normal, Prior
 from pymc_bias.common.regression import Regression
 from pymc_bias.common.sampling import MCMC
 from pymc_bias.engines.protocol import Context, Engine, Fit, Terms
 from pymc_bias.families.base import Family
-
-_MOST_ROWS_TO_RESCORE = 20_000
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class Specification:
     mcmc: MCMC | None = None
 
     def __post_init__(self) -> None:
-        if isinstance(self.prior, Flat) and not self.family.is_gaussian:
+        if isinstance(self.prior, Flat) and not self.family.has_sigma:
             raise InputError(
                 "prior='flat' is for Gaussian regression; in other families its posterior may "
                 "not exist. Use a wide one such as pb.Normal(10)."
@@ -43,18 +42,18 @@ class Specification:
         def sample(terms: Terms) -> Fit:
             return self._sampler(data, context).accept(terms)
 
-        if isinstance(prior, Flat) or (isinstance(prior, Normal) and family.is_gaussian):
+        if isinstance(prior, Flat) or (isinstance(prior, Normal) and family.has_sigma):
             from pymc_bias.engines.conjugate.engine import ConjugateEngine
 
             return ConjugateEngine(data, prior)
         if isinstance(prior, Normal):
             from pymc_bias.engines.laplace.engine import GlmEngine
 
-            can_sample = not context.is_fold and data.n <= _MOST_ROWS_TO_RESCORE
+            can_sample = not context.is_fold and data.n * MCMC().total_draws <= MAX_DRAW_VALUES
             return GlmEngine(data, family, prior, sample if can_sample else None)
         from pymc_bias.engines.shrinkage.engine import GaussianShrinkageEngine, GlmShrinkageEngine
 
-        if family.is_gaussian:
+        if family.has_sigma:
             return GaussianShrinkageEngine(data, prior, context)
         return GlmShrinkageEngine(data, family, prior, context, sample)
 

@@ -1,26 +1,31 @@
 """One fitted model: a size along a search, or a candidate in a comparison."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from pymc_bias.common.checks import RandomSeed, check_between, check_count
+from pymc_bias.common.checks import RandomSeed, check_count
 from pymc_bias.common.errors import InputError
 from pymc_bias.common.limits import check_draw_matrix
 from pymc_bias.common.priors import Flat, Normal
 from pymc_bias.common.regression import Regression
+from pymc_bias.common.rows import Rows
 from pymc_bias.common.standardise import Standardiser
 from pymc_bias.design.design import Design
+from pymc_bias.design.types import ColumnLike, RowsLike
 from pymc_bias.engines.choose import Specification
-from pymc_bias.engines.posteriors import Draws, Prediction
+from pymc_bias.engines.posteriors import Draws, Posterior, interval_ends, prediction_table
 from pymc_bias.engines.protocol import Context, Fit, Terms
 from pymc_bias.families.base import Family
 
 if TYPE_CHECKING:
     import pymc as pm
+    import xarray as xr
+
+    from pymc_bias.engines.pymc_model import RegressionModel
 
 FITTED = "_pymc_bias_fitted"
 """The attribute by which one of our LOO results leads back to its model."""
@@ -32,9 +37,9 @@ class FittedRegression:
 
     whole: Design
     terms: Terms
-    fit: Fit
+    fit: Fit[Posterior]
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "FittedRegression":
+    def __deepcopy__(self, memo: dict[int, object]) -> "FittedRegression":
         return self  # `az.compare` copies its inputs, which would copy the design once a model
 
     @property
@@ -44,38 +49,44 @@ class FittedRegression:
 
     @property
     def family(self) -> Family:
-        return self.whole.encoder.response.family
+        return self.whole.family
 
     def coefficients(self, prob: float) -> pd.DataFrame:
-        mean, sd, (lower, upper) = self.fit.posterior.summarise(self._to_raw, interval_ends(prob))
+        mean, sd, (lower, upper) = self.fit.estimate.summarise(self._to_raw, interval_ends(prob))
         columns = {"mean": mean, "sd": sd, "lower": lower, "upper": upper}
         return pd.DataFrame(columns, index=self.whole.regression.layout.column_names(self.terms))
 
-    def predict(self, new_data: Any, prob: float, **columns: Any) -> pd.DataFrame:
+    def predict(
+        self, new_data: RowsLike, prob: float, **columns: ColumnLike | None
+    ) -> pd.DataFrame:
         Z, new, index = self.encode(new_data, need_response=False, **columns)
-        return prediction_table(self.fit.posterior.predict(Z, new, interval_ends(prob)), index)
+        return prediction_table(self.fit.estimate.predict(Z, new, interval_ends(prob)), index)
 
-    def log_predictive(self, new_data: Any, **columns: Any) -> np.ndarray:
-        return self.fit.posterior.log_predictive(*self.encode(new_data, True, **columns)[:2])
+    def log_predictive(self, new_data: RowsLike, **columns: ColumnLike | None) -> np.ndarray:
+        return self.fit.estimate.log_predictive(*self.encode(new_data, True, **columns)[:2])
 
     def encode(
-        self, new_data: Any, need_response: bool, **columns: Any
-    ) -> tuple[np.ndarray, Regression, Any]:
-        """Standardised columns, the regression and the index of new rows."""
+        self, new_data: RowsLike, need_response: bool, **columns: ColumnLike | None
+    ) -> tuple[np.ndarray, Rows, pd.Index]:
+        """Standardised columns, the rest and the index of new rows."""
         encoder = self.whole.encoder.keep_terms(self.terms)
         new, index = encoder.encode(new_data, need_response=need_response, **columns)
-        return self._standardise(new), new, index
+        return self._standardise(new), new.rows, index
 
-    def loo(self, rows: Any = None) -> Any:
+    def standardised(self) -> tuple[np.ndarray, Rows]:
+        """The columns and the rest of the fitted rows."""
+        return self._standardise(data := self.data), data.rows
+
+    def loo(self, rows: "xr.DataArray | None" = None) -> Any:
         from pymc_bias.hosts.adapter.elpd import attach, labelled_rows, make_loo
 
-        posterior, data = self.fit.posterior, self.data
-        in_sample = posterior.log_predictive(self._standardise(data), data).sum()
+        posterior = self.fit.posterior
+        in_sample = posterior.log_predictive(*self.standardised()).sum()
         draws = len(posterior.beta) if isinstance(posterior, Draws) else 0
         p = float(in_sample - self.fit.elpd)
         rows = labelled_rows(self.whole.labels) if rows is None else rows
         result = make_loo(self.fit.pointwise, rows, p, self.fit.pareto_k, draws)
-        attach(result, FITTED, self)
+        attach(result, FITTED, replace(self, fit=replace(self.fit, projected=None)))
         attach(result, "method", self.fit.method)
         return result
 
@@ -85,7 +96,7 @@ class FittedRegression:
         from pymc_bias.hosts.containers import draws_container
 
         posterior, data, chains = (
-            self.fit.posterior,
+            self.fit.estimate,
             self.data,
             check_count("chains", chains),
         )
@@ -98,22 +109,26 @@ class FittedRegression:
             )
         check_draw_matrix(draws * chains, len(data.X), "Ask for fewer draws.")
         rng, Z = np.random.default_rng(random_seed), self._standardise(data)
-        sample = posterior.draw(draws * chains, rng)
+        sample, refit = posterior.draw(draws * chains, rng), self.fit.posterior
+        if sample.scales is None and isinstance(refit, Draws) and refit.scales:
+            # `to_pymc` writes a slope as a scale times a unit, so averaged slopes borrow scales.
+            borrowed = refit.scales.take(rng.integers(len(refit.beta), size=len(sample.beta)))
+            sample = replace(sample, scales=borrowed)
         return draws_container(
             self._pymc.variables(sample, rng),
             {"obs": self.whole.labels, **self._pymc.coords},
             chains,
-            data.y,
-            lambda rows: sample.log_likelihood(Z, data, rows),
+            data.rows.y,
+            lambda block: sample.log_likelihood(Z, data.rows, block),
             log_likelihood,
         )
 
-    def to_pymc(self, new_data: Any, **columns: Any) -> "pm.Model":
+    def to_pymc(self, new_data: RowsLike | None, **columns: ColumnLike | None) -> "pm.Model":
         if new_data is None:
             data = self.data
-            return self._pymc.build(self._standardise(data), data, self.whole.labels)
+            return self._pymc.build(self._standardise(data), data.rows, self.whole.labels)
         Z, new, _ = self.encode(new_data, need_response=False, **columns)
-        return self._pymc.build(Z, new, range(new.n))
+        return self._pymc.build(Z, new, range(len(new)))
 
     def _standardise(self, data: Regression) -> np.ndarray:
         return self._standardiser.apply(data.X, range(len(self.terms)))
@@ -127,7 +142,7 @@ class FittedRegression:
         return self._standardiser.to_raw(range(len(self.terms)))
 
     @cached_property
-    def _pymc(self) -> Any:
+    def _pymc(self) -> "RegressionModel":
         from pymc_bias.engines.pymc_model import RegressionModel
 
         data, terms, prior = self.data, tuple(range(len(self.terms))), self.fit.prior
@@ -137,7 +152,7 @@ class FittedRegression:
         is_free = ~data.layout.is_intercept
         if isinstance(prior, Flat):  # a dependent column would make the posterior improper
             is_free &= self.fit.posterior.summarise(np.eye(len(data.X)), np.empty(0))[1] > 0
-        y, is_gaussian = data.y - data.offset, self.family.is_gaussian
+        y, has_sigma = data.rows.y - data.rows.offset, self.family.has_sigma
         return RegressionModel(
             self.family,
             prior,
@@ -145,18 +160,7 @@ class FittedRegression:
             self._to_raw,
             data.layout.is_intercept,
             np.flatnonzero(is_free),
-            float(y.mean()) if is_gaussian else 0.0,
-            float(y.std()) if is_gaussian else 1.0,
+            float(y.mean()) if has_sigma else 0.0,
+            float(y.std()) if has_sigma else 1.0,
             data.n,
         )
-
-
-def interval_ends(prob: float) -> np.ndarray:
-    tail = (1 - check_between("prob", prob, 0, 1)) / 2
-    return np.array([tail, 1 - tail])
-
-
-def prediction_table(prediction: Prediction, index: Any) -> pd.DataFrame:
-    mean, of_mean, of_outcome = prediction
-    names = ["mean", "mean_lower", "mean_upper", "lower", "upper"]
-    return pd.DataFrame(np.vstack([mean, of_mean, of_outcome]).T, index=index, columns=names)

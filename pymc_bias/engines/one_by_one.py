@@ -32,7 +32,7 @@ def _score(fit: Callable[[Terms], Fit], terms: Terms) -> tuple[float, ...] | str
     return (result.elpd, *(result.diagnostics or [np.nan] * 3))
 
 
-def describe_failure(error: Exception) -> str:
+def describe_failure(error: BaseException) -> str:
     first_line = (str(error).strip().splitlines() or [""])[0]
     # The search knows a lack of memory by this word, whichever library's subclass was raised.
     kind = MemoryError if isinstance(error, MemoryError) else type(error)

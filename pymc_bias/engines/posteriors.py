@@ -1,22 +1,64 @@
 """Posteriors of standardised coefficients. Each predicts from columns × rows arrays `Z`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
+from pymc_bias.common.checks import check_between
 from pymc_bias.common.pareto import log_mean_exp
-from pymc_bias.common.regression import Regression
+from pymc_bias.common.rows import Rows
 from pymc_bias.common.scales import ScaleDraws
 from pymc_bias.engines.conjugate.student_loo import log_constant
-from pymc_bias.families.base import Family
-
-Prediction = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""The mean, the quantiles of the mean, and the quantiles of a new observation."""
+from pymc_bias.families.base import Family, GlmFamily
 
 _PREDICTIVE_DRAWS = 4000
+"""For the interval of a new count: the ends of a 90% interval are then right to 0.4%."""
+
+
+class Estimates(NamedTuple):
+    """Of each coefficient; `quantiles` is probabilities × coefficients."""
+
+    mean: np.ndarray
+    sd: np.ndarray
+    quantiles: np.ndarray
+
+
+class Prediction(NamedTuple):
+    """Each row's mean, and probabilities × rows of quantiles of it and of a new observation."""
+
+    mean: np.ndarray
+    of_mean: np.ndarray
+    of_outcome: np.ndarray
+
+
+class Posterior(Protocol):
+    """What refitted, projected and averaged models all offer."""
+
+    @property
+    def family(self) -> Family: ...
+
+    def draw(self, count: int, rng: np.random.Generator) -> "Draws": ...
+
+    def summarise(self, to_raw: np.ndarray, probs: np.ndarray) -> Estimates:
+        """Of the coefficients times the matrix `to_raw`."""
+
+    def log_predictive(self, Z: np.ndarray, rows: Rows) -> np.ndarray: ...
+
+    def predict(self, Z: np.ndarray, rows: Rows, probs: np.ndarray) -> Prediction: ...
+
+
+def interval_ends(prob: float) -> np.ndarray:
+    tail = (1 - check_between("prob", prob, 0, 1)) / 2
+    return np.array([tail, 1 - tail])
+
+
+def prediction_table(prediction: Prediction, index: pd.Index | None = None) -> pd.DataFrame:
+    names = ["mean", "mean_lower", "mean_upper", "lower", "upper"]
+    return pd.DataFrame(np.vstack(prediction).T, index=index, columns=names)
 
 
 def row_blocks(n: int, draws: int) -> list[slice]:
@@ -37,34 +79,39 @@ class Draws:
     def draw(self, count: int, rng: np.random.Generator) -> "Draws":
         """Evenly spaced draws, in order; never more than there are."""
         chosen = np.linspace(0, len(self.beta), min(count, len(self.beta)), endpoint=False)
-        rows = chosen.astype(int)
-        sigma = None if self.sigma is None else self.sigma[rows]
-        return Draws(self.family, self.beta[rows], sigma, self.scales and self.scales.take(rows))
+        return self.take(chosen.astype(int))
 
-    def summarise(self, to_raw: np.ndarray, probs: np.ndarray) -> Prediction:
+    def take(self, draws: np.ndarray) -> "Draws":
+        sigma = None if self.sigma is None else self.sigma[draws]
+        return Draws(self.family, self.beta[draws], sigma, self.scales and self.scales.take(draws))
+
+    def reordered(self, columns: np.ndarray, slopes: np.ndarray) -> "Draws":
+        """`slopes` is the same permutation among the columns that have a prior scale."""
+        scales = self.scales and replace(self.scales, variances=self.scales.variances[:, slopes])
+        return replace(self, beta=self.beta[:, columns], scales=scales)
+
+    def summarise(self, to_raw: np.ndarray, probs: np.ndarray) -> Estimates:
         raw = self.beta @ to_raw
-        return raw.mean(axis=0), raw.std(axis=0), np.quantile(raw, probs, axis=0)
+        return Estimates(raw.mean(axis=0), raw.std(axis=0), np.quantile(raw, probs, axis=0))
 
-    def log_likelihood(
-        self, Z: np.ndarray, data: Regression, rows: slice = slice(None)
-    ) -> np.ndarray:
-        eta = self.beta @ Z[:, rows]
-        eta += data.offset[rows]
-        return self.family.log_likelihood(data.y[rows], eta, data.trials[rows], self._sigma)
+    def log_likelihood(self, Z: np.ndarray, rows: Rows, block: slice = slice(None)) -> np.ndarray:
+        eta = self.beta @ Z[:, block]
+        eta += rows.offset[block]
+        return self.family.log_density(rows.take(block), eta, self._sigma)
 
-    def log_predictive(self, Z: np.ndarray, data: Regression) -> np.ndarray:
-        blocks = row_blocks(data.n, len(self.beta))
-        return np.concatenate([log_mean_exp(self.log_likelihood(Z, data, b)) for b in blocks])
+    def log_predictive(self, Z: np.ndarray, rows: Rows) -> np.ndarray:
+        blocks = row_blocks(len(rows), len(self.beta))
+        return np.concatenate([log_mean_exp(self.log_likelihood(Z, rows, b)) for b in blocks])
 
-    def predict(self, Z: np.ndarray, data: Regression, probs: np.ndarray) -> Prediction:
-        return _predict_from_draws([(self, Z, data)], probs)
+    def predict(self, Z: np.ndarray, rows: Rows, probs: np.ndarray) -> Prediction:
+        return _predict_from_draws([(self, Z, rows)], probs)
 
     def simulate(
-        self, Z: np.ndarray, data: Regression, rows: slice, rng: np.random.Generator
+        self, Z: np.ndarray, rows: Rows, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """Draws × rows of the mean and of a new observation."""
-        eta, trials = self.beta @ Z[:, rows] + data.offset[rows], data.trials[rows]
-        return self.family.mean(eta) * trials, self.family.sample(eta, trials, self._sigma, rng)
+        eta = self.beta @ Z + rows.offset
+        return self.family.mean(eta) * rows.trials, self.family.sample(rows, eta, self._sigma, rng)
 
     @property
     def _sigma(self) -> np.ndarray | None:
@@ -86,21 +133,21 @@ class Conjugate:
         noise = rng.standard_normal((count, len(self.root))) @ self.root
         return Draws(self.family, self.mean + sigma[:, None] * noise, sigma)
 
-    def summarise(self, to_raw: np.ndarray, probs: np.ndarray) -> Prediction:
+    def summarise(self, to_raw: np.ndarray, probs: np.ndarray) -> Estimates:
         mean, spread = self.mean @ to_raw, np.sqrt(_variance(self.root, to_raw))
         sd = spread * np.sqrt(self.rss / (self.dof - 2) if self.dof > 2 else np.inf)
-        return mean, sd, mean + self._quantiles(probs) * spread
+        return Estimates(mean, sd, mean + self._quantiles(probs) * spread)
 
-    def log_predictive(self, Z: np.ndarray, data: Regression) -> np.ndarray:
-        error = data.y - data.offset - self.mean @ Z
+    def log_predictive(self, Z: np.ndarray, rows: Rows) -> np.ndarray:
+        error = rows.y - rows.offset - self.mean @ Z
         width = self.rss * (1 + _variance(self.root, Z))
         kernel = np.log(width) + (self.dof + 1) * np.log1p(error**2 / width)
         return log_constant(self.dof + 1) - kernel / 2
 
-    def predict(self, Z: np.ndarray, data: Regression, probs: np.ndarray) -> Prediction:
-        mean, leverage = self.mean @ Z + data.offset, _variance(self.root, Z)
+    def predict(self, Z: np.ndarray, rows: Rows, probs: np.ndarray) -> Prediction:
+        mean, leverage = self.mean @ Z + rows.offset, _variance(self.root, Z)
         quantiles = self._quantiles(probs)
-        return mean, mean + quantiles * np.sqrt(leverage), mean + quantiles * np.sqrt(1 + leverage)
+        return Prediction(mean, *(mean + quantiles * np.sqrt(extra + leverage) for extra in (0, 1)))
 
     def _quantiles(self, probs: np.ndarray) -> np.ndarray:
         return special.stdtrit(self.dof, probs)[:, None] * np.sqrt(self.rss / self.dof)
@@ -108,9 +155,9 @@ class Conjugate:
 
 @dataclass(frozen=True, eq=False)
 class NormalApproximation:
-    """β ~ normal(mean, rootᵀ root), for a binomial or Poisson model."""
+    """β ~ normal(mean, rootᵀ root), for a family without σ."""
 
-    family: Family
+    family: GlmFamily
     mean: np.ndarray
     root: np.ndarray
 
@@ -118,32 +165,24 @@ class NormalApproximation:
         noise = rng.standard_normal((count, len(self.root)))
         return Draws(self.family, self.mean + noise @ self.root)
 
-    def summarise(self, to_raw: np.ndarray, probs: np.ndarray) -> Prediction:
+    def summarise(self, to_raw: np.ndarray, probs: np.ndarray) -> Estimates:
         mean, sd = self.mean @ to_raw, np.sqrt(_variance(self.root, to_raw))
-        return mean, sd, mean + special.ndtri(probs)[:, None] * sd
+        return Estimates(mean, sd, mean + special.ndtri(probs)[:, None] * sd)
 
-    def log_predictive(self, Z: np.ndarray, data: Regression) -> np.ndarray:
-        eta, variance = self.mean @ Z + data.offset, _variance(self.root, Z)
-        return self._log_average(data.y, data.trials, eta, variance)
+    def log_predictive(self, Z: np.ndarray, rows: Rows) -> np.ndarray:
+        eta, variance = self.mean @ Z + rows.offset, _variance(self.root, Z)
+        return self.family.tilted_moments(rows, eta, variance)[0]
 
-    def predict(self, Z: np.ndarray, data: Regression, probs: np.ndarray) -> Prediction:
-        eta, sd = self.mean @ Z + data.offset, np.sqrt(_variance(self.root, Z))
-        is_poisson, one = self.family.name == "poisson", np.ones(data.n)
-        log_mean = eta + sd**2 / 2 if is_poisson else self._log_average(one, one, eta, sd**2)
-        mean = np.exp(log_mean) * data.trials
-        of_mean = self.family.mean(eta + special.ndtri(probs)[:, None] * sd) * data.trials
-        if self.family.name == "binomial" and (data.trials == 1).all():
-            return mean, of_mean, (probs[:, None] > 1 - mean).astype(float)
-        draws = self.draw(_PREDICTIVE_DRAWS, np.random.default_rng(0))
-        return mean, of_mean, draws.predict(Z, data, probs)[2]
-
-    def _log_average(
-        self, y: np.ndarray, trials: np.ndarray, eta: np.ndarray, variance: np.ndarray
-    ) -> np.ndarray:
-        from pymc_bias.engines.laplace.kernel import LINKS, tilted_moments
-
-        moments = tilted_moments(LINKS[self.family.link], y, trials, eta, variance)
-        return moments[0] + self.family.log_constant(y, trials)
+    def predict(self, Z: np.ndarray, rows: Rows, probs: np.ndarray) -> Prediction:
+        eta, variance = self.mean @ Z + rows.offset, _variance(self.root, Z)
+        mean = self.family.average_mean(eta, variance) * rows.trials
+        ends = eta + special.ndtri(probs)[:, None] * np.sqrt(variance)
+        if self.family.is_binary(rows):
+            of_outcome = (probs[:, None] > 1 - mean).astype(float)
+        else:
+            draws = self.draw(_PREDICTIVE_DRAWS, np.random.default_rng(0))
+            of_outcome = draws.predict(Z, rows, probs).of_outcome
+        return Prediction(mean, self.family.mean(ends) * rows.trials, of_outcome)
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,11 +201,8 @@ class KeptDraws:
     observed: np.ndarray | None = None
 
 
-Posterior = Draws | Conjugate | NormalApproximation
-
-
 def mixture_prediction(
-    members: Sequence[tuple[Posterior, np.ndarray, Regression]],
+    members: Sequence[tuple[Posterior, np.ndarray, Rows]],
     shares: np.ndarray,
     probs: np.ndarray,
 ) -> Prediction:
@@ -179,26 +215,26 @@ def mixture_prediction(
     ]
     counts = np.round(shares * min([_PREDICTIVE_DRAWS, *limits])).astype(int)
     drawn = [
-        (p.draw(count, rng), Z, data)
-        for (p, Z, data), count in zip(members, counts, strict=True)
+        (p.draw(count, rng), Z, rows)
+        for (p, Z, rows), count in zip(members, counts, strict=True)
         if count
     ]
-    mean = shares @ [posterior.predict(Z, data, probs)[0] for posterior, Z, data in members]
-    return mean, *_predict_from_draws(drawn, probs)[1:]
+    mean = shares @ [posterior.predict(Z, rows, probs)[0] for posterior, Z, rows in members]
+    return _predict_from_draws(drawn, probs)._replace(mean=mean)
 
 
 def _predict_from_draws(
-    members: Sequence[tuple[Draws, np.ndarray, Regression]], probs: np.ndarray
+    members: Sequence[tuple[Draws, np.ndarray, Rows]], probs: np.ndarray
 ) -> Prediction:
     rng, parts = np.random.default_rng(0), []
-    for rows in row_blocks(members[0][2].n, sum(len(draws.beta) for draws, *_ in members)):
+    for block in row_blocks(len(members[0][2]), sum(len(draws.beta) for draws, *_ in members)):
         means, outcomes = np.hstack(
-            [draws.simulate(Z, data, rows, rng) for draws, Z, data in members]
+            [draws.simulate(Z[:, block], rows.take(block), rng) for draws, Z, rows in members]
         )
         of_outcome = np.quantile(outcomes, probs, axis=0, method="inverted_cdf")
         parts.append(np.vstack([means.mean(axis=0), np.quantile(means, probs, axis=0), of_outcome]))
     joined = np.hstack(parts)
-    return joined[0], joined[1 : 1 + len(probs)], joined[1 + len(probs) :]
+    return Prediction(joined[0], joined[1 : 1 + len(probs)], joined[1 + len(probs) :])
 
 
 def _variance(root: np.ndarray, Z: np.ndarray) -> np.ndarray:

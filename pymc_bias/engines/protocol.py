@@ -4,14 +4,17 @@ import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from pymc_bias.common.priors import Prior
-from pymc_bias.common.regression import Regression
+from pymc_bias.common.regression import Regression, Terms
+from pymc_bias.common.workers import Map
+from pymc_bias.engines.posteriors import Posterior
 
-Terms = tuple[int, ...]
+PosteriorType = TypeVar("PosteriorType", covariant=True)
 
 
 class Diagnostics(NamedTuple):
@@ -22,8 +25,20 @@ class Diagnostics(NamedTuple):
     r_hat: float
 
 
+class Projected(NamedTuple):
+    """The model average projected onto one model's terms.
+
+    Attributes:
+        posterior: None where the user asked for the refit's estimates.
+        loss: The elpd that the average expects to lose by keeping only these terms.
+    """
+
+    posterior: Posterior | None
+    loss: float
+
+
 @dataclass(frozen=True, eq=False)
-class Fit:
+class Fit(Generic[PosteriorType]):
     """One model, carefully scored.
 
     Attributes:
@@ -31,19 +46,32 @@ class Fit:
         method: How they were computed, in words for the user.
         prior: The prior as used, with any default filled in.
         reference: For a projection, the reference model's own pointwise values.
+        is_doubtful: The values rest on an approximation that failed its check.
     """
 
     pointwise: np.ndarray
-    posterior: Any
+    posterior: PosteriorType
     method: str
     prior: Prior | None = None
     pareto_k: np.ndarray | None = None
     diagnostics: Diagnostics | None = None
     reference: np.ndarray | None = None
+    is_doubtful: bool = False
+    projected: Projected | None = None
+
+    @property
+    def estimate(self) -> PosteriorType | Posterior:
+        """What coefficients and predictions come from."""
+        return (self.projected and self.projected.posterior) or self.posterior
 
     @cached_property
     def elpd(self) -> float:
         return float(self.pointwise.sum())
+
+    def checked(self) -> Self:
+        if not np.isfinite(self.elpd):
+            raise FitError("its LOO is not finite")
+        return self
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,25 +95,37 @@ class Context:
     """How an engine is being run.
 
     Attributes:
-        map: Like the built-in; it may spread the calls over workers.
         is_fold: Only the choices and held-out predictions will be read, not the LOO values.
     """
 
     seed: int
-    map: Callable[..., Iterable[Any]] = map
+    map: Map = map
     is_fold: bool = False
 
     def seed_for(self, names: Iterable[str]) -> int:
-        """The same for one model, whichever worker fits it and whenever."""
-        return zlib.crc32(repr((self.seed, *names)).encode())
+        """The same for one set of terms, whichever worker fits it and whenever."""
+        return zlib.crc32(repr((self.seed, *sorted(names))).encode())
 
 
 class FitError(RuntimeError):
     """One model could not be fitted; the search goes on without it."""
 
 
+class HeldOutReference(Protocol):
+    """The reference of a projection, for a fold to score beside its submodels."""
+
+    @property
+    def log_predictive(self) -> Callable[[Regression], np.ndarray]: ...
+
+    @property
+    def reweighting_k(self) -> float: ...
+
+
 class Engine(Protocol):
-    """An engine may cache between calls, but its answers depend on the arguments alone."""
+    """An engine may cache between calls, but a fit depends on its set of terms alone."""
+
+    @property
+    def reference(self) -> HeldOutReference | None: ...
 
     def unusable(self, candidates: Sequence[int]) -> dict[int, str]:
         """Terms to set aside before the search starts, with the reason."""
@@ -98,3 +138,10 @@ class Engine(Protocol):
 
     def log_predictive(self, terms: Terms, fits: Sequence[Fit], held_out: Regression) -> np.ndarray:
         """Fits × rows. The last fit has all the terms, and each one before it has one fewer."""
+
+    def predict(self, terms: Terms, fit: Fit, held_out: Regression, prob: float) -> pd.DataFrame:
+        """The columns of `SearchPath.predict`."""
+
+
+EngineFactory = Callable[[Regression, Context], Engine]
+"""Makes an engine for any rows. It can be sent to workers."""

@@ -8,7 +8,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from pymc_bias.common.priors import Flat, Normal, Prior
-from pymc_bias.common.regression import Regression
+from pymc_bias.common.rows import Rows
 from pymc_bias.engines.posteriors import Draws
 from pymc_bias.families.base import Family
 from pymc_bias.hosts.containers import OBSERVED, Variables
@@ -41,11 +41,12 @@ class RegressionModel:
     def coords(self) -> dict[str, Any]:
         return {"coefficient": self.names, "slope": [self.names[j] for j in self.slopes]}
 
-    def build(self, Z: np.ndarray, data: Regression, labels: Any) -> pm.Model:
+    def build(self, Z: np.ndarray, rows: Rows, labels: Any) -> pm.Model:
         coords = {name: values for name, values in self.coords.items() if len(values)}
         with pm.Model(coords={"obs": labels, **coords}) as model:
             noise: Any = self.family.latent_scale
-            if self.family.is_gaussian:
+            sigma = None
+            if self.family.has_sigma:
                 noise = pt.exp(pm.Flat("log_sigma_z"))
                 sigma = pm.Deterministic("sigma", self.unit * noise)
             standardised = pt.zeros(len(self.names))
@@ -53,17 +54,12 @@ class RegressionModel:
                 standardised += self.is_intercept * (self.centre + self.unit * self._intercept())
             if len(self.slopes):
                 standardised = standardised[self.slopes].set(self.unit * self._slopes(noise))
-            eta = pt.as_tensor(data.offset)
+            eta = pt.as_tensor(rows.offset)
             if self.names:
                 pm.Deterministic("beta", pt.dot(standardised, self.to_raw), dims="coefficient")
                 eta = eta + pt.dot(standardised, Z)
-            observed = {"observed": np.nan_to_num(data.y), "dims": "obs"}
-            if self.family.is_gaussian:
-                pm.Normal(OBSERVED, eta, sigma, **observed)
-            elif self.family.name == "poisson":
-                pm.Poisson(OBSERVED, pt.exp(eta), **observed)
-            else:
-                pm.Binomial(OBSERVED, data.trials, logit_p=self._log_odds(eta), **observed)
+            outcome = self.family.pymc_distribution(eta, pt.as_tensor(rows.trials), sigma)
+            model.register_rv(outcome, OBSERVED, observed=np.nan_to_num(rows.y), dims=("obs",))
         return model
 
     def variables(self, draws: Draws, rng: np.random.Generator) -> Variables:
@@ -85,7 +81,7 @@ class RegressionModel:
         return values | shrinkage_values(SLOPES, self.prior, draws.scales, relative, "slope", rng)
 
     def _intercept(self) -> Any:
-        if self.family.is_gaussian:
+        if np.isinf(self.family.intercept_scale):
             return pm.Flat("intercept_z")
         return pm.Normal("intercept_z", 0, self.family.intercept_scale)
 
@@ -93,14 +89,6 @@ class RegressionModel:
         if isinstance(self.prior, Flat):
             return pm.Flat(f"{SLOPES}_z", dims="slope")
         if isinstance(self.prior, Normal):
-            scale = (noise if self.family.is_gaussian else pt.ones(())) * self.prior.scale
+            scale = (noise if self.family.has_sigma else pt.ones(())) * self.prior.scale
             return pm.Normal(f"{SLOPES}_z", 0, scale, dims="slope")
         return shrinkage_coefficients(SLOPES, self.prior, self.n_obs, noise, dims="slope")
-
-    def _log_odds(self, eta: Any) -> Any:
-        # On this scale a probit's tails do not round to 0 and 1.
-        return eta if self.family.link == "logit" else log_probit(eta) - log_probit(-eta)
-
-
-def log_probit(eta: Any) -> Any:
-    return pm.logcdf(pm.Normal.dist(), eta)

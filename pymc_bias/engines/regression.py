@@ -1,14 +1,17 @@
 """What the engines for our own regressions share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from pymc_bias.common.rank import independent_basis
-from pymc_bias.common.regression import Regression
+from pymc_bias.common.regression import Layout, Regression
 from pymc_bias.common.standardise import Standardiser
-from pymc_bias.engines.protocol import Fit, Scores, Terms
+from pymc_bias.engines.posteriors import Draws, interval_ends, prediction_table
+from pymc_bias.engines.protocol import Fit, HeldOutReference, Scores, Terms
 from pymc_bias.families.base import Family
 
 CONSTANT = "constant"
@@ -16,9 +19,11 @@ DEPENDENT = "a combination of terms in the model"
 
 
 class RegressionEngine:
+    reference: HeldOutReference | None = None
+
     def __init__(self, data: Regression, family: Family) -> None:
         self.data, self.family, self.layout = data, family, data.layout
-        self.standardiser = Standardiser(data)
+        self.standardiser = Standardiser.of(data)
         self.floor = self.standardiser.tolerance**2 * data.n
 
     @cached_property
@@ -48,7 +53,11 @@ class RegressionEngine:
         Z = self.standardiser.apply(held_out.X, terms)
         ends = np.cumsum([0, *(len(self.layout.spans[term]) for term in terms)])[-len(fits) :]
         pairs = zip(fits, ends, strict=True)
-        return np.array([fit.posterior.log_predictive(Z[:end], held_out) for fit, end in pairs])
+        return np.array([fit.estimate.log_predictive(Z[:end], held_out.rows) for fit, end in pairs])
+
+    def predict(self, terms: Terms, fit: Fit, held_out: Regression, prob: float) -> pd.DataFrame:
+        Z = self.standardiser.apply(held_out.X, terms)
+        return prediction_table(fit.estimate.predict(Z, held_out.rows, interval_ends(prob)))
 
     def score(self, current: Terms, candidates: np.ndarray) -> Scores:
         """Set aside the candidates that add no dimension, and `score_independent` the others."""
@@ -87,7 +96,7 @@ class RegressionEngine:
         """Each column's prior precision, given that of the slopes."""
         is_intercept = self.layout.is_intercept[self.layout.columns(terms)]
         precision = np.empty(len(is_intercept))
-        precision[is_intercept] = 0 if self.family.is_gaussian else self.family.intercept_scale**-2
+        precision[is_intercept] = self.family.intercept_scale**-2
         precision[~is_intercept] = slopes
         return precision
 
@@ -97,3 +106,17 @@ class RegressionEngine:
         for width in np.unique(widths):
             places = np.flatnonzero(widths == width)
             yield places, self.layout.starts[candidates[places], None] + np.arange(width)
+
+
+def fit_in_name_order(fit: Callable[[Terms], Fit[Draws]], layout: Layout, terms: Terms) -> Fit:
+    """A sampler gets the terms in one order, so that their set alone decides its draws."""
+    ordered = tuple(sorted(terms, key=lambda term: layout.terms[term].name))
+    found = fit(ordered)
+    given, sampled = (np.array(layout.columns(order), dtype=int) for order in (terms, ordered))
+    slopes = (columns[~layout.is_intercept[columns]] for columns in (given, sampled))
+    posterior = found.posterior.reordered(_places(given, sampled), _places(*slopes))
+    return replace(found, posterior=posterior)
+
+
+def _places(wanted: np.ndarray, among: np.ndarray) -> np.ndarray:
+    return np.argsort(among)[np.argsort(np.argsort(wanted))]

@@ -1,1 +1,26 @@
-"""One file for each likelihood."""
+"""One file for each likelihood. A new family is a new file, and a line in `FAMILIES`."""
+
+from typing import Literal
+
+from pymc_bias.common.checks import check_choice
+from pymc_bias.families.base import Family
+from pymc_bias.families.binomial import Binomial
+from pymc_bias.families.gaussian import Gaussian
+from pymc_bias.families.poisson import Poisson
+
+FamilyName = Literal["gaussian", "bernoulli", "binomial", "poisson"]
+LinkName = Literal["identity", "logit", "probit", "log"]
+
+FAMILIES: dict[str, type[Family]] = {
+    "gaussian": Gaussian,
+    "bernoulli": Binomial,
+    "binomial": Binomial,
+    "poisson": Poisson,
+}
+GAUSSIAN = Gaussian("identity")
+
+
+def as_family(family: str, link: str | None) -> Family:
+    """The first of a family's links is its default."""
+    kind = FAMILIES[check_choice("family", family, list(FAMILIES))]
+    return kind(check_choice("link", kind.links[0] if link is None else link, kind.links))

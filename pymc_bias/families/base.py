@@ -1,104 +1,148 @@
-"""Observation families and their links."""
+"""What the rest of the package may ask of a likelihood. η is the linear predictor."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
-from scipy import special
 
-from pymc_bias.common.checks import check_choice
+from pymc_bias.common.rows import Rows
 
-_LINKS = {
-    "gaussian": ("identity",),
-    "bernoulli": ("logit", "probit"),
-    "binomial": ("logit", "probit"),
-    "poisson": ("log",),
-}
-_INVERSE_LINKS = {
-    "identity": np.positive,
-    "logit": special.expit,
-    "probit": special.ndtr,
-    "log": np.exp,
-}
-LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
+if TYPE_CHECKING:
+    from pytensor.tensor import TensorVariable
+
+RowDensity = Callable[[float, float, float], tuple[float, float, float]]
+"""(y, `Family.row_input`, η) -> the log density less `log_constant`, its slope, and its weight.
+
+It is compiled by Numba, and y may be fractional, as it is in a projection.
+"""
+
+
+class Derivatives(NamedTuple):
+    """The slope of each row's log density in η, and its weight, which is minus the curvature."""
+
+    slope: np.ndarray
+    weight: np.ndarray
 
 
 @dataclass(frozen=True)
-class Family:
-    """A likelihood. Bernoulli is the binomial with one trial a row."""
+class Family(ABC):
+    """A likelihood with its link. Arrays of η may have leading axes, with the rows last.
 
-    name: str
+    Attributes:
+        name: As Bambi spells it.
+        links: The default first.
+        expected: What a valid response is, for the error that refuses another.
+        has_sigma: The density is normal with an unknown σ, which exact algebra integrates out.
+        has_trials: The response counts successes, so it takes `trials=` or two labels.
+        intercept_scale: Of the intercept's normal prior.
+        slope_scale: Of the default normal prior on a standardised slope.
+    """
+
     link: str
 
-    @property
-    def is_gaussian(self) -> bool:
-        return self.name == "gaussian"
-
-    @property
-    def intercept_scale(self) -> float:
-        """Scale of a GLM's normal prior on the intercept; a log rate has no natural unit."""
-        return 25.0 if self.name == "poisson" else 2.5
+    name: ClassVar[str]
+    links: ClassVar[tuple[str, ...]]
+    expected: ClassVar[str]
+    has_sigma: ClassVar[bool] = False
+    has_trials: ClassVar[bool] = False
+    intercept_scale: ClassVar[float]
+    slope_scale: ClassVar[float] = 1.0
 
     @property
     def latent_scale(self) -> float:
-        """What stands in for σ when a shrinkage prior is used in a GLM."""
-        return np.pi / np.sqrt(3) if self.link == "logit" else 1.0
+        """What stands in for σ in a prior whose scales are in units of σ."""
+        return 1.0
 
+    def is_binary(self, rows: Rows) -> bool:
+        """Whether each row can only be 0 or 1."""
+        return self.has_trials and bool((rows.trials == 1).all())
+
+    @abstractmethod
+    def is_invalid(self, rows: Rows) -> np.ndarray:
+        """Flags the responses that this family cannot produce."""
+
+    @abstractmethod
     def mean(self, eta: np.ndarray) -> np.ndarray:
-        """The mean of one trial, from the linear predictor."""
-        return _INVERSE_LINKS[self.link](eta)
+        """The mean of one trial."""
 
+    @abstractmethod
     def linear_predictor(self, mean: np.ndarray) -> np.ndarray:
-        """The inverse of `mean`, kept finite where a probability has rounded to 0 or 1."""
-        if self.is_gaussian:
-            return mean
-        if self.name == "poisson":
-            return np.log(np.maximum(mean, 1e-300))
-        return (special.logit if self.link == "logit" else special.ndtri)(
-            mean.clip(1e-300, 1 - 1e-16)
-        )
+        """The inverse of `mean`, kept finite where a mean has rounded to its bound."""
 
-    def log_likelihood(
-        self, y: np.ndarray, eta: np.ndarray, trials: np.ndarray, sigma: np.ndarray | None = None
-    ) -> np.ndarray:
+    @abstractmethod
+    def log_density(self, rows: Rows, eta: np.ndarray, sigma: np.ndarray | None) -> np.ndarray:
         """May overwrite `eta`: fresh arrays would be most of the cost of exact draws."""
-        if sigma is not None:
-            logs = np.subtract(y, eta, out=eta)
-            logs *= logs
-            logs *= -0.5 / sigma**2
-            logs -= np.log(sigma) + LOG_ROOT_TWO_PI
-            return logs
-        if self.name == "poisson":
-            return y * eta - np.exp(np.minimum(eta, 600)) + self.log_constant(y, trials)
-        log_cdf = special.log_expit if self.link == "logit" else special.log_ndtr
-        if (trials == 1).all():
-            return log_cdf((2 * y - 1) * eta)
-        return y * log_cdf(eta) + (trials - y) * log_cdf(-eta) + self.log_constant(y, trials)
 
-    def log_constant(self, y: np.ndarray, trials: np.ndarray) -> np.ndarray:
-        """The part of a GLM's log-likelihood that no parameter changes."""
-        if self.name == "poisson":
-            return -special.gammaln(y + 1)
-        return -np.log1p(trials) - special.betaln(y + 1, trials - y + 1)
+    @abstractmethod
+    def derivatives(self, rows: Rows, eta: np.ndarray) -> Derivatives:
+        """At one η for each row, and σ = 1."""
 
+    @abstractmethod
     def sample(
-        self,
-        eta: np.ndarray,
-        trials: np.ndarray,
-        sigma: np.ndarray | None,
-        rng: np.random.Generator,
+        self, rows: Rows, eta: np.ndarray, sigma: np.ndarray | None, rng: np.random.Generator
     ) -> np.ndarray:
-        if sigma is not None:
-            return rng.normal(eta, sigma)
-        if self.name == "poisson":
-            return rng.poisson(np.exp(np.minimum(eta, 40)))
-        return rng.binomial(trials.astype(np.int64), self.mean(eta))
+        """One new response for each η."""
+
+    @abstractmethod
+    def pymc_distribution(
+        self, eta: "TensorVariable", trials: "TensorVariable", sigma: "TensorVariable | None"
+    ) -> "TensorVariable":
+        """The same density, as an unnamed PyMC distribution."""
 
 
-GAUSSIAN = Family("gaussian", "identity")
+class GlmFamily(Family):
+    """A family without σ. Its `row_density` serves both arrays and the compiled kernels."""
 
+    @property
+    @abstractmethod
+    def row_density(self) -> RowDensity:
+        """A function at the top level of its module, so that Numba can cache it."""
 
-def as_family(family: str, link: str | None) -> Family:
-    check_choice("family", family, _LINKS)
-    link = link or _LINKS[family][0]
-    check_choice("link", link, _LINKS[family])
-    return Family("binomial" if family == "bernoulli" else family, link)
+    @abstractmethod
+    def log_constant(self, rows: Rows) -> np.ndarray:
+        """The part of the log density that η does not change."""
+
+    @abstractmethod
+    def average_mean(self, eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        """The mean of one trial where η is normal."""
+
+    def row_input(self, rows: Rows) -> np.ndarray:
+        """One more number that `row_density` gets for each row."""
+        return rows.trials
+
+    def rough_predictor(self, rows: Rows) -> np.ndarray:
+        """An η near each row's own peak, from which Newton's method starts."""
+        return self.linear_predictor((rows.y + 0.5) / (rows.trials + self.has_trials))
+
+    def log_density(self, rows: Rows, eta: np.ndarray, sigma: np.ndarray | None) -> np.ndarray:
+        from pymc_bias.families import kernel
+
+        logs = np.array(eta, dtype=float, order="C", copy=None)
+        kernel.overwrite_with_values(*self.kernel_inputs(rows), np.atleast_2d(logs))
+        logs += self.log_constant(rows)
+        return logs
+
+    def derivatives(self, rows: Rows, eta: np.ndarray) -> Derivatives:
+        from pymc_bias.families import kernel
+
+        sites = np.array([eta] * 4)
+        kernel.fill_sites(*self.kernel_inputs(rows), sites)
+        return Derivatives(sites[2], sites[3])
+
+    def tilted_moments(self, rows: Rows, eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        """Log mass, mean and variance of normal(η, variance) × each row's likelihood."""
+        from pymc_bias.families import kernel
+
+        normal = np.array([eta, variance, self.rough_predictor(rows)])
+        moments = kernel.tilted_moments(*self.kernel_inputs(rows), normal)
+        moments[0] += self.log_constant(rows)
+        return moments
+
+    def kernel_inputs(self, rows: Rows) -> tuple[int, np.ndarray]:
+        """The address of the compiled `row_density`, and y, `row_input` and the offset."""
+        from pymc_bias.families import kernel
+
+        address = kernel.compile_density(self.row_density).address
+        return address, np.array([rows.y, self.row_input(rows), rows.offset], dtype=float)

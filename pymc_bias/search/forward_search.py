@@ -1,61 +1,64 @@
-"""Forward search, corrected for selection-induced bias and validated."""
+"""Forward search, with a size and estimates that allow for the choice, and validated."""
 
-from collections.abc import Iterable, Sequence
-from concurrent.futures import Executor
-from dataclasses import replace
-from typing import Any
+import os
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 
 from pymc_bias.common.checks import RandomSeed, check_choice, check_count, integer_seed
 from pymc_bias.common.correction import CorrectionRule
 from pymc_bias.common.errors import InputError, listing
-from pymc_bias.common.priors import Prior
-from pymc_bias.common.sampling import MCMC, as_mcmc
-from pymc_bias.design.design import Design
-from pymc_bias.design.inputs import read_models
+from pymc_bias.common.priors import Prior, PriorName, as_prior
+from pymc_bias.common.sampling import MCMC, Inference, as_mcmc
+from pymc_bias.common.workers import Workers, mapper
+from pymc_bias.design.inputs import read_models, read_row_labels, read_rows, used_index
+from pymc_bias.design.table import Table
+from pymc_bias.design.types import ColumnLike, DataLike, ModelLike, RowsLike
 from pymc_bias.engines.own.space import CustomSpace
 from pymc_bias.engines.projection.reference import Reference
-from pymc_bias.families.base import as_family
-from pymc_bias.saving import File
-from pymc_bias.search.checkpoint import fingerprint, resume
-from pymc_bias.search.loop import Plan
-from pymc_bias.search.path import Checkpoint
-from pymc_bias.search.policies import CloseToReference, CorrectedLoo
-from pymc_bias.search.request import (
-    custom_subject,
-    forced_terms,
-    plan_folds,
-    regression_subject,
-)
+from pymc_bias.families import FamilyName, LinkName, as_family
+from pymc_bias.search.checkpoint import Checkpoint
+from pymc_bias.search.conclusion import conclude
+from pymc_bias.search.models import OwnModels, Regressions
+from pymc_bias.search.options import Estimates, Folds, Method, Options, Rule, choose_splitter
+from pymc_bias.search.progress import Progress
 from pymc_bias.search.result import SearchPath
 from pymc_bias.search.runner import Runner
+from pymc_bias.search.splitters import check_splits
+
+if TYPE_CHECKING:
+    import bambi
+    import pymc as pm
 
 
 def forward_search(
-    model: Any,
-    data: Any = None,
+    model: "ModelLike | bambi.Model | Callable[..., pm.Model]",
+    data: DataLike | None = None,
     *,
-    family: str = "gaussian",
-    link: str | None = None,
-    prior: str | Prior | None = None,
-    offset: Any = None,
-    trials: Any = None,
+    family: FamilyName = "gaussian",
+    link: LinkName | None = None,
+    prior: PriorName | Prior | None = None,
+    offset: ColumnLike | None = None,
+    trials: ColumnLike | None = None,
     terms: Sequence[str] | None = None,
     force: str | Iterable[str] = (),
     max_terms: int | None = None,
-    method: str = "loo",
+    rule: Rule = "auto",
+    estimates: Estimates = "auto",
+    method: Method = "auto",
     reference: Reference | None = None,
-    inference: str | MCMC = "auto",
-    validate: bool | str = "auto",
-    folds: Any = None,
-    groups: Any = None,
-    test: Any = None,
+    inference: Inference = "auto",
+    validate: bool | Literal["auto"] = "auto",
+    folds: Folds | None = None,
+    groups: ColumnLike | None = None,
+    test: RowsLike | tuple[RowsLike, ColumnLike] | None = None,
     guard: bool = True,
     bias_factor: float = 1.5,
-    expected_max: str = "exact",
-    executor: Executor | None = None,
-    checkpoint: File | None = None,
+    expected_max: Literal["exact", "blom"] = "exact",
+    executor: Workers | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
     progressbar: bool = True,
     random_seed: RandomSeed = 0,
 ) -> SearchPath:
@@ -69,36 +72,55 @@ def forward_search(
         data: The table, or the response for a matrix.
         family: "gaussian", "bernoulli", "binomial" or "poisson".
         link: "logit" (the default) or "probit", for Bernoulli and binomial models.
-        prior: "normal", "flat", "r2d2", "horseshoe" or a prior object. The default is "normal",
-            and "r2d2" for a projection's reference.
+        prior: Of each model on the path: "normal" (the default), "flat", "r2d2", "horseshoe" or a
+            prior object. The model average learns its own scale unless this is `Normal(scale)`.
+            In a projection, it asks for a reference of all terms under this prior.
         offset: A column's name or an array, added to the linear predictor.
         trials: A column's name or an array, for a binomial response.
         terms: For a function, the names to search. It gets a list of them and a pandas frame.
         force: Terms present at every size, along with their lower-order terms.
-        max_terms: Steps to take. By default the search stops ten steps past its suggestion.
-        method: "loo" ranks by LOO elpd; "projection" by closeness to a reference model.
-        reference: Your own reference for a projection, in place of one fitted with `prior`.
+        max_terms: Steps to take. By default the search stops some steps past its suggestion.
+        rule: What suggests the size: the model "average", the peak of the "validated" curve, or
+            the published "corrected" path. "auto" takes the first of these that exists; there is
+            no average under the flat prior or for your own model.
+        estimates: "averaged" projects the model average onto the chosen terms, which allows for
+            their being chosen. "refit" takes the terms as given. "auto" averages where it can.
+        method: "loo" ranks by LOO elpd, and "projection" by closeness to a reference model.
+            "auto" is "loo" unless `reference` is given.
+        reference: Your own reference for a projection, in place of the model average.
         inference: "mcmc" or `MCMC(...)` samples every candidate; "auto" takes the fastest route.
         validate: Cross-validate the whole search. "auto" does so for normal and flat priors
             without MCMC, for projection, and whenever `folds` or `groups` is given.
-        folds: Their number (10 by default), or each row's fold as a column's name or an array.
+        folds: Their number; each row's fold, as a column's name or an array; or a scikit-learn
+            splitter or its list of splits. The default is ten, repeated for a small table.
         groups: Labels of rows that must share a fold, as a column's name or an array.
         test: Other rows to score every size on: a table, or `(X, y)` for a matrix.
-        guard, bias_factor, expected_max: As in `correct_comparison`.
-        executor: A `concurrent.futures` executor for the folds and for sampled candidates.
+        guard, bias_factor, expected_max: For the corrected path, as in `correct_comparison`.
+        executor: A `concurrent.futures` executor or a Dask client, for folds and sampled models.
         checkpoint: A file that keeps finished work. Repeat the call to resume from it.
         progressbar: Show a bar if the search takes more than two seconds.
         random_seed: Seeds the folds and any sampling. It is fixed so that a verdict repeats.
+
+    Returns:
+        A `SearchPath`.
     """
-    check_choice("method", method, ("loo", "projection"))
-    method = "projection" if reference is not None else method
-    rule, mcmc = CorrectionRule(bias_factor, guard, expected_max), as_mcmc(inference)
-    max_terms = None if max_terms is None else check_count("max_terms", max_terms, least=0)
+    options = Options(
+        check_choice("method", method, get_args(Method)),
+        check_choice("rule", rule, get_args(Rule)),
+        check_choice("estimates", estimates, get_args(Estimates)),
+        None if prior is None else as_prior(prior),
+        as_mcmc(inference),
+        reference,
+        CorrectionRule(bias_factor, guard, expected_max),
+        None if max_terms is None else check_count("max_terms", max_terms, least=0),
+        integer_seed(random_seed),
+    )
+    models: Regressions | OwnModels
     if callable(model) or (hasattr(model, "formula") and hasattr(model, "fit")):
         ours = {"link": link, "prior": prior, "offset": offset, "trials": trials}
-        _refuse_for_own_model(ours, family, method)
-        subject = custom_subject(CustomSpace.read(model, data, terms), mcmc)
-        table = getattr(model, "data", data)
+        _refuse_for_own_model(ours | {"family": None if family == "gaussian" else family}, options)
+        models = OwnModels(CustomSpace.read(model, data, terms), options.mcmc or MCMC())
+        predictors, response = getattr(model, "data", data), None
     else:
         if terms is not None:
             raise InputError(
@@ -113,55 +135,42 @@ def forward_search(
             reserved=[name for name in (folds, groups) if isinstance(name, str)],
             add_intercept=True,
         )
-        _check_test(design, test)
-        subject = regression_subject(design, method, prior, mcmc, reference)
-        table = data if isinstance(model, str) else model
+        models = Regressions(design)
+        predictors, response = (data, None) if isinstance(model, str) else (model, data)
+    source, spread = models.source, mapper(executor)
 
-    policy = CorrectedLoo(rule) if method == "loo" else CloseToReference()
-    plan = Plan(
-        subject.make_engine,
-        policy,
-        forced_terms(subject, force),
-        max_terms,
-        integer_seed(random_seed),
-    )
-    rows, planned = subject.data, plan_folds(subject, table, validate, folds, groups, plan.seed)
-    state = Checkpoint("")
-    if checkpoint is not None:
-        settings = policy, plan.forced, max_terms, plan.seed, planned and planned.fold_of_row
-        arrays = rows.layout.terms, rows.X, rows.y, rows.offset, rows.trials
-        state = resume(checkpoint, fingerprint(*subject.identity(), *settings, *arrays))
-    outcome = Runner(plan, rows, planned, state, checkpoint, executor, progressbar).run()
+    @cache
+    def rows() -> Table:
+        return read_rows(predictors, y=response, offset=offset, trials=trials)
 
-    names = tuple("" if term.is_intercept else term.name for term in rows.layout.terms)
-    space = subject.space(outcome.path.terms)
-    result = SearchPath(
-        space, names, outcome.path, policy, outcome.validation, outcome.not_validated
-    )
-    if test is None:
-        return result
-    new, y = _split_test(test)
-    curve = [result.log_predictive(new, size, y=y) for size in range(len(result.order) + 1)]
-    return replace(result, _test=np.array(curve))
+    def read_labels(option: str, values: ColumnLike) -> np.ndarray:
+        return read_row_labels(option, values, rows(), source.positions, source.left_out)
+
+    is_validated = options.is_validated(models, validate, folds is not None or groups is not None)
+    plan = options.plan(models, models.data.layout.forced(force, models.find_term), is_validated)
+    group_codes, splits = None if groups is None else read_labels("groups", groups), []
+    if is_validated:
+        splits = choose_splitter(folds, plan, models, read_labels).splits(models.data, group_codes)
+        check_splits(splits, models.data.n, group_codes)
+    test_rows = None if test is None else _as_pair(test)
+    if test_rows:
+        models.check_new_rows(*test_rows)
+    state = Checkpoint.open(checkpoint, plan, models, splits)
+    runner = Runner(plan, models.data, splits, group_codes, state, spread, Progress(progressbar))
+    index = used_index(source.positions, predictors, response)
+    return conclude(runner.run(), plan, models, index, test_rows)
 
 
-def _split_test(test: Any) -> tuple[Any, Any]:
-    return (test[0], test[1]) if isinstance(test, tuple | list) and len(test) == 2 else (test, None)
+def _as_pair(test: RowsLike | tuple[RowsLike, ColumnLike]) -> tuple[RowsLike, ColumnLike | None]:
+    is_pair = isinstance(test, tuple | list) and len(test) == 2
+    return tuple(test) if is_pair else (test, None)  # type: ignore[arg-type, return-value]
 
 
-def _check_test(design: Design, test: Any) -> None:
-    """Find a fault in the test rows before the search, not after it."""
-    if test is not None:
-        new, y = _split_test(test)
-        design.encoder.encode(new, need_response=True, y=y)
-
-
-def _refuse_for_own_model(options: dict[str, Any], family: str, method: str) -> None:
-    if method == "projection":
+def _refuse_for_own_model(ours: dict[str, object], options: Options) -> None:
+    if options.is_projection:
         raise InputError(
             "To project your own model, give a formula of the terms to search, and "
             "reference=pb.Reference.from_fit(fit, model)."
         )
-    given = [name for name, value in options.items() if value is not None]
-    if given := given + ["family"] * (family != "gaussian"):
+    if given := [name for name, value in ours.items() if value is not None]:
         raise InputError(f"Your own model sets its own {listing(given)}. Remove the option.")

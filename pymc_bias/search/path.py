@@ -1,15 +1,28 @@
-"""The record of one search, which is also all that a checkpoint needs."""
+"""The record of one search, step by step."""
 
-import math
 from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from pymc_bias.common.correction import Correction, sum_se
-from pymc_bias.engines.protocol import Fit, Terms
+from pymc_bias.common.correction import Correction
+from pymc_bias.common.regression import Terms
+from pymc_bias.engines.protocol import Fit
 
-ENOUGH, MAX_TERMS, EXHAUSTED = "enough", "max_terms", "exhausted"
-SATURATED, FAILED, INTERRUPTED = "saturated", "failed", "interrupted"
+Stop = Literal["enough", "max_terms", "exhausted", "saturated", "failed", "interrupted"]
+
+
+class Failure(NamedTuple):
+    """A candidate that could not be fitted at the step to `size`."""
+
+    size: int
+    term: int
+    error: str
+
+    @property
+    def may_pass(self) -> bool:
+        """Whether the machine was at fault, so that another try may succeed."""
+        return self.error.startswith(("MemoryError", "OSError", "TimeoutError"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,17 +50,21 @@ class Path:
 
     Attributes:
         start: The fit of the forced terms alone.
-        failures: The size, the term and the error of each fit that failed.
-        own_length: Where the stopping rule ended the search, if it was then made to go on.
+        set_aside: Terms that can never enter, with the reason.
+        own_length: Where the size rule ended the search, if it was then made to go on.
     """
 
     forced: Terms
     start: Fit
     set_aside: dict[int, str]
     steps: list[Step] = field(default_factory=list)
-    failures: list[tuple[int, int, str]] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
     own_length: int | None = None
-    stop: str | None = None
+    stop: Stop | None = None
+
+    @property
+    def n(self) -> int:
+        return len(self.start.pointwise)
 
     @property
     def terms(self) -> Terms:
@@ -65,55 +82,3 @@ class Path:
     def corrected_elpd(self) -> np.ndarray:
         gains = [s.correction.corrected_gain if s.correction else np.nan for s in self.steps]
         return np.cumsum([self.start.elpd, *gains])
-
-
-@dataclass(frozen=True, eq=False)
-class FoldResult:
-    """One search without some rows.
-
-    Attributes:
-        held_out: Sizes × held-out rows of log predictive density.
-        at_suggestion: The same at the size that this search itself suggested.
-        benchmark: The same for the reference model, if there is one.
-        pareto_k: Of the weights, where the reference was reweighted in place of a refit.
-    """
-
-    order: Terms
-    size: int
-    held_out: np.ndarray
-    at_suggestion: np.ndarray
-    benchmark: np.ndarray | None = None
-    pareto_k: float = np.nan
-
-
-@dataclass(frozen=True, eq=False)
-class Validation:
-    """The results of all folds.
-
-    Attributes:
-        fold_of_row: The fold that held out each row.
-        group_of_row: Rows of one group count as one observation in standard errors.
-    """
-
-    folds: tuple[FoldResult, ...]
-    fold_of_row: np.ndarray
-    group_of_row: np.ndarray | None
-
-    def gather(self, name: str) -> np.ndarray:
-        """A pointwise field of the folds, for all rows in their own order."""
-        joined = np.concatenate([getattr(fold, name) for fold in self.folds], axis=-1)
-        return joined[..., np.argsort(np.argsort(self.fold_of_row, kind="stable"))]
-
-    def se(self, pointwise: np.ndarray) -> float:
-        if self.group_of_row is None:
-            return sum_se(pointwise)
-        # A handful of groups can agree by luck, so they never make the error smaller.
-        sums = np.bincount(self.group_of_row, pointwise - pointwise.mean())
-        return max(sum_se(sums) * math.sqrt(len(sums) / (len(sums) - 1)), sum_se(pointwise))
-
-
-@dataclass(eq=False)
-class Checkpoint:
-    fingerprint: str
-    path: Path | None = None
-    folds: list[FoldResult] = field(default_factory=list)

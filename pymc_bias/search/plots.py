@@ -1,6 +1,10 @@
 """Plots of a search."""
 
+from dataclasses import fields
 from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import special
 
 from pymc_bias.common.axes import (
     axes_for,
@@ -10,41 +14,56 @@ from pymc_bias.common.axes import (
     legend_above,
     plain,
 )
+from pymc_bias.common.correction import Correction
 from pymc_bias.common.errors import InputError
-from pymc_bias.common.presentable import draw
-from pymc_bias.search.result import SearchPath
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from pymc_bias.search.result import SearchPath
+
 _MOST_NAMED_SIZES = 40
+_FEWEST_IN_BIN, _MOST_BINS = 20, 10
 _CURVES = {
     "elpd": ("raw LOO", "C0", ":", "o"),
     "elpd_corrected": ("corrected", "C1", "--", "s"),
-    "elpd_validated": ("validated ± se", None, "-", "^"),
+    "elpd_validated": ("held-out ± se", None, "-", "^"),
     "elpd_test": ("test rows, scaled to n", "C2", "-.", "x"),
 }
 
 
-@draw.register(SearchPath)
-def _search(path: SearchPath, ax: "Axes | None", *, kind: str, size: int) -> "Axes":
-    if kind == "path":
-        return _curves(path, axes_for(ax, rows=20))  # room for the names below
-    if kind == "stability":
-        return _stability(path, ax)
-    scores, step = path.candidates(size), path._path.steps[size - 1]
-    if step.correction is None:
+def candidates(path: "SearchPath", ax: "Axes | None", size: int) -> "Axes":
+    scores = path.candidates(size)
+    if path.method != "loo":
         raise InputError("A projection has no LOO ranking to correct. See .candidates(size).")
-    gains = scores["elpd"].to_numpy() - scores["elpd"].max() + step.gain
-    return draw_candidates(
-        axes_for(ax), gains, path.order[size - 1], step.correction, f"size {size - 1}"
+    step = path.table.loc[size]
+    gains = scores["elpd"].to_numpy() - scores["elpd"].max() + step["gain"]
+    correction = Correction(**{field.name: step[field.name] for field in fields(Correction)})
+    return draw_candidates(axes_for(ax), gains, step["term"], correction, f"size {size - 1}")
+
+
+def calibration(path: "SearchPath", ax: "Axes | None") -> "Axes":
+    """The mean response against the mean held-out prediction, in bins of equally many rows."""
+    rows = path.observed.to_frame().assign(predicted=path.held_out["mean"].to_numpy())
+    count = int(np.clip(len(rows) // _FEWEST_IN_BIN, 2, _MOST_BINS))
+    bins = rows.groupby(rows["predicted"].argsort().argsort().to_numpy() * count // len(rows))
+    means, ax = bins.mean(), axes_for(ax)
+    errors = bins["observed"].sem().to_numpy() * special.ndtri(0.95)
+    label = f"mean of about {len(rows) // count:,} rows, with its 90% interval"
+    ax.errorbar(means["predicted"], means["observed"], errors, fmt="o", color="C0", label=label)
+    middle = (means["predicted"].mean(),) * 2
+    ax.axline(
+        middle, slope=1, color=ink(), linestyle="--", linewidth=1, label="perfect calibration"
     )
+    ax.set(xlabel="held-out prediction", ylabel="observed")
+    legend_above(ax)
+    return ax
 
 
-def _curves(path: SearchPath, ax: "Axes") -> "Axes":
-    table = path.table
-    if path._test is not None:
-        table["elpd_test"] *= path.n / path._test.shape[1]
+def curves(path: "SearchPath", ax: "Axes | None") -> "Axes":
+    table, ax = path.table, axes_for(ax, rows=20)  # room for the names below
+    if path.test_rows:
+        table["elpd_test"] *= path.n / path.test_rows
     for column, (label, colour, line, marker) in _CURVES.items():
         if column in table:
             ax.plot(
@@ -77,7 +96,7 @@ def _curves(path: SearchPath, ax: "Axes") -> "Axes":
     return ax
 
 
-def _stability(path: SearchPath, ax: "Axes | None") -> "Axes":
+def stability(path: "SearchPath", ax: "Axes | None") -> "Axes":
     shares = path.stability.drop(columns="selected")
     if shares.empty:
         raise InputError("The search took no step, so there is no stability to plot.")

@@ -2,73 +2,103 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from pymc_bias.averaging.result import ModelAverage
 from pymc_bias.common.checks import RandomSeed, check_choice, check_count
-from pymc_bias.common.correction import sum_se
 from pymc_bias.common.errors import InputError
 from pymc_bias.common.left_out import LeftOut
-from pymc_bias.common.presentable import Presentable, draw
-from pymc_bias.engines.own.space import CustomSpace
-from pymc_bias.engines.protocol import Diagnostics
-from pymc_bias.search import tables
-from pymc_bias.search.path import FAILED, INTERRUPTED, Path, Validation
-from pymc_bias.search.policies import CloseToReference, Policy, other_stopping_rules
-from pymc_bias.search.spaces import RegressionSpace
+from pymc_bias.common.presentable import Presentable
+from pymc_bias.common.summary import Summary
+from pymc_bias.design.design import Design
+from pymc_bias.design.types import ColumnLike, RowsLike
+from pymc_bias.engines.fitted import FittedRegression
+from pymc_bias.engines.own.space import CustomSpace, FittedCustom
+from pymc_bias.engines.protocol import Diagnostics, Fit
+from pymc_bias.search import plots, text
+from pymc_bias.search.rules import RuleName
 
 if TYPE_CHECKING:
     import pymc as pm
     from matplotlib.axes import Axes
 
+Value = TypeVar("Value")
 
-@dataclass(frozen=True, repr=False, eq=False)
+
+class Ranking(NamedTuple):
+    """One step's candidates, as positions among all terms, and their scores."""
+
+    candidates: np.ndarray
+    scores: np.ndarray
+    diagnostics: np.ndarray | None
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class SearchPath(Presentable):
     """A forward search. Size counts searched terms; `size=None` means the suggested one.
 
     Where the search was given arrays, pass new rows as an array too, with `y`, `offset` and
     `trials` as needed.
+
+    Attributes:
+        method: How candidates were ranked.
+        rule: What suggested the size.
+        estimates: What coefficients, predictions, draws and held-out scores come from.
+        description: The response and its family, in words.
+        n: Rows used.
+        left_out: Rows that no model used.
+        size: The suggested size.
+        order: Every searched term on the path, in the order that they entered.
+        forced: Terms present at every size, apart from the intercept.
+        stop_reason: Why the search went no further.
+        complete: False if it was interrupted, or every candidate of a step failed.
+        reference_elpd: For a projection, the reference's: held-out if possible, else by PSIS-LOO.
+        average: The model average behind the size, the estimates or the reference, if any.
+        validated_elpd: Held-out elpd of the whole procedure, for n rows; None without validation.
+        validated_se: Its standard error.
+        test_elpd: The suggested model's elpd, summed over the `test_rows`; None without `test=`.
+        test_se: Its standard error.
+        verdict: The conclusion in plain words.
+        remarks: How it was reached.
+        cautions: Reasons to doubt it, and what was left out in reaching it.
     """
 
-    _space: RegressionSpace | CustomSpace
+    method: Literal["loo", "projection"]
+    rule: RuleName
+    estimates: Literal["averaged", "refit", "projected"]
+    description: str
+    n: int
+    left_out: LeftOut
+    size: int
+    order: tuple[str, ...]
+    forced: tuple[str, ...]
+    stop_reason: str
+    complete: bool
+    reference_elpd: float | None
+    average: ModelAverage | None
+    validated_elpd: float | None = None
+    validated_se: float | None = None
+    test_elpd: float | None = None
+    test_se: float | None = None
+    test_rows: int = 0
+    verdict: str = ""
+    remarks: tuple[str, ...] = ()
+    cautions: tuple[str, ...] = ()
+    _table: pd.DataFrame
+    _sizes: dict[str, int]
+    _set_aside: dict[str, str]
+    _failures: pd.DataFrame
+    _stability: pd.DataFrame | None = None
+    _held_out: pd.DataFrame | None = None
+    _observed: np.ndarray | None = None
+    _metrics: pd.DataFrame | None = None
+    _rankings: tuple[Ranking, ...]
     _names: tuple[str, ...]
-    _path: Path
-    _policy: Policy
-    _validation: Validation | None = None
-    _not_validated: str | None = None
-    _test: np.ndarray | None = None
-
-    @property
-    def method(self) -> str:
-        """How candidates were ranked: "loo" or "projection"."""
-        return "projection" if isinstance(self._policy, CloseToReference) else "loo"
-
-    @property
-    def n(self) -> int:
-        """Rows used."""
-        return len(self._path.start.pointwise)
-
-    @property
-    def left_out(self) -> LeftOut:
-        """Rows that no model used."""
-        return self._space.left_out
-
-    @property
-    def size(self) -> int:
-        """The suggested size."""
-        return self._conclusion[0]
-
-    @property
-    def order(self) -> tuple[str, ...]:
-        """Every searched term on the path, in the order that they entered."""
-        return tuple(self._names[step.term] for step in self._path.steps)
-
-    @property
-    def forced(self) -> tuple[str, ...]:
-        """Terms present at every size, apart from the intercept."""
-        return tuple(filter(None, (self._names[term] for term in self._path.forced)))
+    _source: Design | CustomSpace
+    _fits: tuple[Fit, ...]
 
     @property
     def selected(self) -> tuple[str, ...]:
@@ -76,87 +106,52 @@ class SearchPath(Presentable):
         return self.forced + self.order[: self.size]
 
     @property
-    def validated_elpd(self) -> float | None:
-        """Held-out elpd of the whole procedure, summed over the n rows; None without validation."""
-        return None if self._conclusion[1] is None else float(self._conclusion[1].sum())
-
-    @property
-    def validated_se(self) -> float | None:
-        """The standard error of `validated_elpd`."""
-        pointwise = self._conclusion[1]
-        return (
-            self._validation.se(pointwise) if self._validation and pointwise is not None else None
-        )
-
-    @property
-    def test_elpd(self) -> float | None:
-        """The suggested model's elpd, summed over the test rows; None without `test=`."""
-        return None if self._test is None else float(self._test[self.size].sum())
-
-    @property
-    def test_se(self) -> float | None:
-        """The standard error of `test_elpd`."""
-        return None if self._test is None else sum_se(self._test[self.size])
-
-    @property
-    def reference_elpd(self) -> float | None:
-        """For a projection, the reference model's elpd: validated if possible, else by PSIS-LOO."""
-        if self._path.start.reference is None:
-            return None
-        if self._validation is None:
-            return float(self._path.start.reference.sum())
-        return float(self._validation.gather("benchmark").sum())
-
-    @property
     def table(self) -> pd.DataFrame:
         """One row a size. The columns are explained in docs/search.md."""
-        return tables.path_table(self._path, self._names, self._validation, self._test)
+        return self._table.copy()
 
     @property
     def sizes(self) -> dict[str, int]:
         """The size under each stopping rule that this search can offer."""
-        sizes = {"suggested": self.size}
-        if self.method == "loo":
-            sizes |= other_stopping_rules(self._path)
-        if self._validation:
-            sizes["validated_peak"] = int(self._validation.gather("held_out").sum(axis=1).argmax())
-        return sizes
-
-    @property
-    def stability(self) -> pd.DataFrame:
-        """For each term, the share of folds that `selected` it, and that had it by each size."""
-        if self._validation is None:
-            raise InputError("Stability comes from the folds. Search with validate=True.")
-        common_size = self.size if self.method == "projection" else None
-        return tables.stability_table(self._path, self._names, self._validation, common_size)
-
-    @property
-    def stop_reason(self) -> str:
-        """Why the search went no further."""
-        return tables.STOP_REASONS[str(self._path.stop)]
-
-    @property
-    def complete(self) -> bool:
-        """False after Ctrl-C, or if every candidate of a step failed."""
-        return self._path.stop not in (INTERRUPTED, FAILED)
+        return dict(self._sizes)
 
     @property
     def set_aside(self) -> dict[str, str]:
         """Terms that could not enter, with the reason."""
-        return {self._names[term]: why for term, why in self._path.set_aside.items()}
+        return dict(self._set_aside)
 
     @property
     def failures(self) -> pd.DataFrame:
         """The size, term and error of each candidate whose fit failed."""
-        rows = [(size, self._names[term], error) for size, term, error in self._path.failures]
-        return pd.DataFrame(rows, columns=["size", "term", "error"])
+        return self._failures.copy()
+
+    @property
+    def stability(self) -> pd.DataFrame:
+        """For each term, the share of folds that `selected` it, and that had it by each size."""
+        return self._from_folds("stability", self._stability).copy()
+
+    @property
+    def held_out(self) -> pd.DataFrame:
+        """Each row's prediction by the first fold that left it out, with `predict`'s columns."""
+        return self._from_folds("held_out", self._held_out).copy()
+
+    @property
+    def observed(self) -> pd.Series:
+        """The response of the rows in `held_out`, on the scale of its `mean`."""
+        values = self._from_folds("observed", self._observed)
+        return pd.Series(values, self.held_out.index, name="observed", copy=True)
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        """The `estimate` and `se` of each measure of how well `held_out` predicts."""
+        return self._from_folds("metrics", self._metrics).copy()
 
     def candidates(self, size: int) -> pd.DataFrame:
         """The candidates for the step to `size`, best first, with any sampler diagnostics.
 
         Their score is `elpd`, or for a projection the `divergence` beyond the winner's.
         """
-        step = self._path.steps[self._check_size(size, least=1) - 1]
+        step = self._rankings[self._check_size(size, least=1) - 1]
         is_loo = self.method == "loo"
         columns = (
             {"elpd": step.scores} if is_loo else {"divergence": step.scores.max() - step.scores}
@@ -167,35 +162,35 @@ class SearchPath(Presentable):
         return pd.DataFrame(columns, index=names).iloc[np.argsort(-step.scores, kind="stable")]
 
     def coefficients(self, size: int | None = None, *, prob: float = 0.9) -> pd.DataFrame:
-        """Posterior mean, sd and interval on the data's own scale, taking the model as given."""
+        """Posterior mean, sd and interval on the data's own scale; see `estimates`."""
         return self._model(size).coefficients(prob)
 
     def predict(
         self,
-        new_data: Any,
+        new_data: RowsLike,
         size: int | None = None,
         *,
         prob: float = 0.9,
-        offset: Any = None,
-        trials: Any = None,
+        offset: ColumnLike | None = None,
+        trials: ColumnLike | None = None,
     ) -> pd.DataFrame:
         """The `mean` with its interval, and `lower` and `upper` for a new observation."""
         return self._model(size).predict(new_data, prob, offset=offset, trials=trials)
 
     def log_predictive(
         self,
-        new_data: Any,
+        new_data: RowsLike,
         size: int | None = None,
         *,
-        y: Any = None,
-        offset: Any = None,
-        trials: Any = None,
+        y: ColumnLike | None = None,
+        offset: ColumnLike | None = None,
+        trials: ColumnLike | None = None,
     ) -> np.ndarray:
         """The log predictive density of each new row."""
         return self._model(size).log_predictive(new_data, y=y, offset=offset, trials=trials)
 
     def loo(self, size: int | None = None) -> Any:
-        """An ArviZ LOO result. It takes the model as given, so it is optimistic."""
+        """An ArviZ LOO result of the refit. It takes the terms as given, so it is optimistic."""
         return self._model(size).loo()
 
     def draws(
@@ -207,10 +202,10 @@ class SearchPath(Presentable):
         log_likelihood: bool | None = None,
         random_seed: RandomSeed = None,
     ) -> Any:
-        """Posterior draws, or projected ones, in the container that `pm.sample` returns.
+        """Draws of the `estimates`, in the container that `pm.sample` returns.
 
-        They are exact for a conjugate model. The options are those of `sample_exact`; a sampled
-        or projected model gives the draws that it has.
+        The options are those of `sample_exact`; a sampled or projected model gives the draws that
+        it has.
         """
         return self._model(size).draws(draws, chains, log_likelihood, random_seed)
 
@@ -218,40 +213,66 @@ class SearchPath(Presentable):
         self,
         size: int | None = None,
         *,
-        new_data: Any = None,
-        offset: Any = None,
-        trials: Any = None,
+        new_data: RowsLike | None = None,
+        offset: ColumnLike | None = None,
+        trials: ColumnLike | None = None,
     ) -> "pm.Model":
         """The model in PyMC, with `beta` and `sigma`; on `new_data`, for posterior prediction.
 
-        A projected submodel gets the default normal prior.
+        It has the search's prior, or for a projection the default one. So sampling it gives a
+        refit; to predict with our estimates, give PyMC `draws()`.
         """
         return self._model(size).to_pymc(new_data, offset=offset, trials=trials)
 
-    def plot(self, ax: "Axes | None" = None, *, kind: str = "path", size: int = 1) -> "Axes":
-        """Plot the "path", the "stability" of its terms, or the "candidates" for one `size`."""
-        check_choice("kind", kind, ("path", "stability", "candidates"))
-        return draw(self, ax, kind=kind, size=size)
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        kind: Literal["path", "stability", "calibration", "candidates"] = "path",
+        size: int | None = None,
+    ) -> "Axes":
+        """Plot the "path", the "stability" of its terms, the "calibration" of the held-out
+        predictions, or the "candidates" for one `size`, by default 1."""
+        kinds = {
+            "path": plots.curves,
+            "stability": plots.stability,
+            "calibration": plots.calibration,
+        }
+        if check_choice("kind", kind, [*kinds, "candidates"]) == "candidates":
+            return plots.candidates(self, ax, 1 if size is None else size)
+        if size is not None:
+            raise InputError("size= is for kind='candidates'. Remove it.")
+        return kinds[kind](self, ax)
+
+    def _summary(self) -> Summary:
+        return text.summarise(self)
+
+    def _from_folds(self, name: str, value: Value | None) -> Value:
+        if self.validated_elpd is None:
+            raise InputError(f".{name} comes from the folds. Search with validate=True.")
+        if value is None:
+            raise InputError(
+                f"This search has no .{name}. That takes a response of one number a row, and folds "
+                f"that this release ran; if so, see .cautions."
+            )
+        return value
 
     @cached_property
-    def _conclusion(self) -> tuple[int, np.ndarray | None]:
-        if self._validation is None:
-            return self._policy.suggest(self._path), None
-        return self._policy.conclude(self._path, self._validation)
+    def _suggested_model(self) -> FittedRegression | FittedCustom:
+        return self._model(self.size)
 
-    @cached_property
-    def _suggested_model(self) -> Any:
-        return self._fitted(self.size)
-
-    def _model(self, size: int | None) -> Any:
-        return self._suggested_model if size is None else self._fitted(self._check_size(size))
-
-    def _fitted(self, size: int) -> Any:
-        return self._space.model(len(self._path.forced) + size, self._path.fits[size])
+    def _model(self, size: int | None) -> FittedRegression | FittedCustom:
+        if size is None:
+            return self._suggested_model
+        size, source = self._check_size(size), self._source
+        if isinstance(source, CustomSpace):
+            return FittedCustom(source, self.forced + self.order[:size], self._fits[size])
+        terms = source.models[0][: len(source.models[0]) - len(self.order) + size]
+        return FittedRegression(source, terms, self._fits[size])
 
     def _check_size(self, size: int, least: int = 0) -> int:
-        if (size := check_count("size", size, least=least)) > len(self._path.steps):
+        if (size := check_count("size", size, least=least)) > len(self.order):
             raise InputError(
-                f"The search reached size {len(self._path.steps)}, not {size}. Raise max_terms."
+                f"The search reached size {len(self.order)}, not {size}. Raise max_terms."
             )
         return size

@@ -1,96 +1,105 @@
-"""Run a search and its folds, with progress, checkpoints and a safe Ctrl-C."""
+"""Run a search and its folds, so that nothing that goes wrong later discards finished work."""
 
-from collections.abc import Callable, Iterable
-from concurrent.futures import Executor
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from pymc_bias.common.errors import InputError
+from pymc_bias.averaging.average import Average
 from pymc_bias.common.regression import Regression
+from pymc_bias.common.workers import Map, WorkerError
+from pymc_bias.engines.one_by_one import describe_failure
 from pymc_bias.engines.protocol import Context
-from pymc_bias.saving import File
-from pymc_bias.search.checkpoint import record
+from pymc_bias.search.checkpoint import Checkpoint
 from pymc_bias.search.loop import Plan, Search
-from pymc_bias.search.path import INTERRUPTED, Checkpoint, Path, Validation
-from pymc_bias.search.policies import PATIENCE
+from pymc_bias.search.path import Path
 from pymc_bias.search.progress import Progress
-from pymc_bias.search.validation import search_fold
+from pymc_bias.search.splitters import Split
+from pymc_bias.search.validation import Fold, Validation, search_fold
+
+
+@dataclass(eq=False)
+class Outcome:
+    """`mishaps` are sentences on what went wrong after the first steps were done."""
+
+    path: Path
+    average: Average | None
+    validation: Validation | None = None
+    mishaps: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
-    """`not_validated` says why a validation that was wanted is missing."""
-
-    path: Path
-    validation: Validation | None = None
-    not_validated: str | None = None
-
-
 class Runner:
-    """`folds` is a `Validation` still without results, or None."""
-
-    def __init__(
-        self,
-        plan: Plan,
-        data: Regression,
-        folds: Validation | None,
-        state: Checkpoint,
-        file: File | None,
-        executor: Executor | None,
-        show_progress: bool,
-    ) -> None:
-        self.plan, self.data, self.folds, self.state, self.file = plan, data, folds, state, file
-        self.map: Callable[..., Iterable[Any]] = executor.map if executor else map
-        self.progress = Progress(show_progress)
-        self.fold_count = int(folds.fold_of_row.max()) + 1 if folds else 0
+    plan: Plan
+    data: Regression
+    splits: list[Split]
+    groups: np.ndarray | None
+    checkpoint: Checkpoint
+    map: Map
+    progress: Progress
 
     def run(self) -> Outcome:
         with closing(self.progress):
-            try:
-                path = self._search()
-                return self._validate(path, self.folds) if self.folds else Outcome(path)
-            except KeyboardInterrupt:
-                if self.state.path is None:
-                    raise
-        path = replace(self.state.path, stop=self.state.path.stop or INTERRUPTED)
-        return Outcome(path, not_validated="it was interrupted" if self.folds else None)
+            outcome = self._search()
+            if self.splits:
+                reason = "it was interrupted"
+                try:
+                    if outcome.path.stop != "interrupted":
+                        outcome.validation = self._validate(len(outcome.path.steps))
+                except KeyboardInterrupt:
+                    pass
+                except Exception as error:
+                    reason = f"a fold failed. {describe_failure(error).rstrip('.')}"
+                if outcome.validation is None:
+                    outcome.mishaps.append(f"Not validated, because {reason}.")
+        if self.checkpoint.write_error:
+            outcome.mishaps.append(f"The checkpoint is behind: {self.checkpoint.write_error}.")
+        return outcome
 
-    def _search(self) -> Path:
-        if self.state.path and self.state.path.stop:
-            return self.state.path
+    def _search(self) -> Outcome:
         context = Context(self.plan.seed, self.progress.counting(self.map))
-        search = Search(self.plan, self.data, context, self.state.path)
-        path = self.state.path = search.path
-        self._report(path)
-        for _ in search.run():
-            record(self.file, self.state)
-            self._report(path)
-        record(self.file, self.state)
-        return path
+        search = Search(self.plan, self.data, context, self.checkpoint.path)
+        outcome = Outcome(search.path, search.average)
+        try:
+            self._report(search.path)
+            for is_new in search.run():
+                if is_new:
+                    self.checkpoint.record_path(search.path)
+                self._report(search.path)
+            self.checkpoint.record_path(search.path)
+        except (KeyboardInterrupt, MemoryError, WorkerError) as error:
+            search.path.stop = search.path.stop or "interrupted"
+            if isinstance(error, Exception):
+                outcome.mishaps.append(f"The search was ended by {describe_failure(error)}.")
+        return outcome
 
     def _report(self, path: Path) -> None:
-        size, available = len(path.steps), len(self.data.layout.terms) - len(path.forced)
-        expected = self.plan.max_terms or max(self.plan.policy.suggest(path) + PATIENCE, size + 1)
-        total = min(expected, available) * (1 + self.fold_count)
-        self.progress.update(f"Searching, size {size}", size, total)
+        size, rule = len(path.steps), self.plan.rule
+        expected = self.plan.max_terms or max(rule.suggest(path) + rule.patience, size + 1)
+        steps = min(expected, len(self.data.layout.terms) - len(path.forced))
+        self.progress.update(f"Searching, size {size}", size, steps * (1 + len(self.splits)))
 
-    def _validate(self, path: Path, folds: Validation) -> Outcome:
-        length, done = len(path.steps), self.state.folds
-        run_fold = partial(search_fold, self.plan, self.data, folds.fold_of_row, length)
-        try:
-            for result in self.map(run_fold, range(len(done), self.fold_count)):
-                done.append(result)
-                record(self.file, self.state)
-                label = f"Validating, {len(done)} of {self.fold_count} folds"
-                self.progress.update(
-                    label, length * (1 + len(done)), length * (1 + self.fold_count)
-                )
-        except InputError as error:
-            return Outcome(path, not_validated=f"a fold failed. {str(error).rstrip('.')}")
-        if not all(np.isfinite(fold.at_suggestion).all() for fold in done):
-            return Outcome(path, not_validated="a held-out row has no finite predictive density")
-        return Outcome(path, replace(folds, folds=tuple(done)))
+    def _validate(self, length: int) -> Validation:
+        count, folds = len(self.splits), self.checkpoint.folds
+
+        def is_done(fold: Fold | None) -> bool:
+            is_current = fold is not None and fold.goal == (length, self.plan.max_terms)
+            return is_current and fold is not None and not any(f.may_pass for f in fold.failures)
+
+        todo = [number for number in range(count) if not is_done(folds.get(number))]
+        keep_paths = self.checkpoint.file is not None and self.plan.max_terms is not None
+        results = self.map(
+            partial(search_fold, self.plan, self.data, length, keep_paths),
+            [self.splits[number] for number in todo],
+            [folds[number].path if number in folds else None for number in todo],
+        )
+        for done, (number, fold) in enumerate(
+            zip(todo, results, strict=True), 1 + count - len(todo)
+        ):
+            if not np.isfinite(fold.curve).all():
+                raise FloatingPointError("a held-out row has no finite predictive density")
+            self.checkpoint.record_fold(number, fold)
+            label = f"Validating, {done} of {count} folds"
+            self.progress.update(label, length * (1 + done), length * (1 + count))
+        return Validation([folds[k] for k in range(count)], self.splits, self.data.n, self.groups)

@@ -1,48 +1,39 @@
 """A search's numbers as data frames."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from pymc_bias.common.correction import sum_se
 from pymc_bias.engines.protocol import Diagnostics
-from pymc_bias.search import path as stops
-from pymc_bias.search.path import Path, Validation
-from pymc_bias.search.policies import PATIENCE
+from pymc_bias.search.path import Path
+from pymc_bias.search.validation import Validation
 
-STOP_REASONS = {
-    stops.ENOUGH: f"at least {PATIENCE} further terms brought no improvement",
-    stops.MAX_TERMS: "it reached max_terms",
-    stops.EXHAUSTED: "no eligible term was left",
-    stops.SATURATED: "it reached half as many terms as rows",
-    stops.FAILED: "every candidate of the next step failed",
-    stops.INTERRUPTED: "it was interrupted",
-}
 _CORRECTION_COLUMNS = ("scale", "expected_max", "threshold", "bias", "corrected_gain")
 
 
-def path_table(
-    path: Path, names: tuple[str, ...], validation: Validation | None, test: np.ndarray | None
-) -> pd.DataFrame:
+def path_table(path: Path, names: np.ndarray, validation: Validation | None) -> pd.DataFrame:
     steps, fits, reference = path.steps, path.fits, path.start.reference
-    columns: dict[str, Any] = {"term": ["", *(names[s.term] for s in steps)], "elpd": path.elpd}
+    columns: dict[str, ArrayLike] = {
+        "term": ["", *(names[s.term] for s in steps)],
+        "elpd": path.elpd,
+    }
     if reference is None:
         columns["elpd_corrected"] = path.corrected_elpd
     if validation:
-        curve = validation.gather("held_out")
+        curve = validation.curve
         columns["elpd_validated"] = curve.sum(axis=1)
         columns["validated_se"] = [validation.se(row) for row in curve]
-    if test is not None:
-        columns["elpd_test"] = test.sum(axis=1)
     if reference is not None:
         gaps = (
-            curve - validation.gather("benchmark")
-            if validation
-            else [f.pointwise - reference for f in fits]
+            curve - validation.reference if validation else [f.pointwise - reference for f in fits]
         )
         columns["reference_gap"] = [gap.sum() for gap in gaps]
         columns["reference_gap_se"] = list(map(validation.se if validation else sum_se, gaps))
+    if path.start.projected:
+        columns["expected_loss"] = [fit.projected.loss for fit in fits if fit.projected]
     columns["se"] = [sum_se(fit.pointwise) for fit in fits]
     columns["gain"] = [0.0, *(step.gain for step in steps)]
     columns["gain_se"] = [0.0, *(step.gain_se for step in steps)]
@@ -59,16 +50,15 @@ def path_table(
 
 
 def stability_table(
-    path: Path, names: tuple[str, ...], validation: Validation, common_size: int | None
+    path: Path, names: np.ndarray, validation: Validation, chosen: Sequence[int]
 ) -> pd.DataFrame:
-    """Without a `common_size`, each fold selects up to its own suggestion."""
+    """`chosen` is each fold's size."""
     folds, length = validation.folds, len(path.steps)
     orders = [[step.term for step in path.steps], *(fold.order for fold in folds)]
     rows = {term: row for row, term in enumerate(dict.fromkeys(t for o in orders for t in o))}
     entry = np.full((len(rows), len(folds)), np.inf)
     for column, fold in enumerate(folds):
         entry[[rows[term] for term in fold.order], column] = np.arange(len(fold.order)) + 1
-    chosen = [fold.size for fold in folds] if common_size is None else common_size
-    columns: dict[Any, np.ndarray] = {"selected": np.mean(entry <= chosen, axis=1)}
+    columns: dict[str | int, np.ndarray] = {"selected": np.mean(entry <= chosen, axis=1)}
     columns |= {size: np.mean(entry <= size, axis=1) for size in range(1, length + 1)}
     return pd.DataFrame(columns, index=pd.Index([names[term] for term in rows], name="term"))

@@ -1,66 +1,127 @@
-"""Cross-validation of a whole search, its stopping rule included."""
+"""Cross-validation of a whole search, its size rule and estimates included."""
 
-import zlib
-from dataclasses import replace
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from pymc_bias.common.errors import InputError
-from pymc_bias.common.regression import Regression
-from pymc_bias.common.standardise import Standardiser
-from pymc_bias.engines.protocol import Context
+from pymc_bias.common.correction import sum_se
+from pymc_bias.common.regression import Regression, Terms
+from pymc_bias.engines.protocol import Context, Fit
 from pymc_bias.search.loop import Plan, Search
-from pymc_bias.search.path import FoldResult
-
-DEFAULT_FOLDS = 10
-
-
-def deal_folds(data: Regression, count: int, groups: np.ndarray | None, seed: int) -> np.ndarray:
-    """Each row's fold, at random, but the same however the rows and columns are ordered."""
-    rng = np.random.default_rng(seed)
-    if groups is not None:
-        return (rng.permutation(groups.max() + 1) % count)[groups]
-    folds = np.empty(data.n, dtype=int)
-    folds[_canonical_order(data)] = rng.permutation(data.n) % count
-    return folds
+from pymc_bias.search.path import Failure, Path
+from pymc_bias.search.splitters import Split
 
 
-def check_folds(folds: np.ndarray, groups: np.ndarray | None) -> None:
-    if folds.max() < 1:
-        raise InputError(
-            "Validation needs at least two folds or groups. Give more, or validate=False."
-        )
-    if groups is not None and len(np.unique(groups * (folds.max() + 1) + folds)) > groups.max() + 1:
-        raise InputError("A group has rows in several folds. Give groups= or folds=, not both.")
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """One search without some rows.
+
+    Attributes:
+        goal: The main path's length and `max_terms`, which decide how far it went.
+        order: The terms that it added.
+        size: Its own suggestion.
+        curve: Sizes × held-out rows of log predictive density.
+        fits: For each size, without their pointwise values.
+        reference: The reference model's log predictive density, in a projection.
+        pareto_k: Of the weights, where the reference was reweighted in place of a refit.
+        path: Kept only where a checkpoint may have to take it further.
+    """
+
+    goal: tuple[int, int | None]
+    order: Terms
+    size: int
+    curve: np.ndarray
+    fits: tuple[Fit, ...]
+    failures: tuple[Failure, ...] = ()
+    reference: np.ndarray | None = None
+    pareto_k: float = np.nan
+    path: Path | None = None
+
+    def reached(self, size: int) -> int:
+        """A fold that ran out of terms keeps its last model."""
+        return min(size, len(self.order))
 
 
 def search_fold(
-    plan: Plan, data: Regression, fold_of_row: np.ndarray, length: int, fold: int
-) -> FoldResult:
-    """Search without one fold, and predict it at sizes 0 to `length` and at the search's choice."""
-    is_held = fold_of_row == fold
-    training, held_out = (data.take_rows(np.flatnonzero(rows)) for rows in (~is_held, is_held))
-    search = Search(plan, training, Context(plan.seed, is_fold=True))
+    plan: Plan, data: Regression, length: int, keep_path: bool, split: Split, earlier: Path | None
+) -> Fold:
+    """Search the training rows, and score every size up to `length` and the fold's own choice."""
+    training, held_out = split.divide(data)
+    search = Search(plan, training, Context(plan.seed, is_fold=True), earlier)
     for _ in search.run(at_least=length):
         pass
     path = search.path
     # The main path's length depends on the held-out responses, so it must not sway the choice.
-    size = plan.policy.suggest(replace(path, steps=path.steps[: path.own_length]))
-    needed = replace(path, steps=path.steps[: max(size, length)])
-    curve = search.engine.log_predictive(needed.terms, needed.fits, held_out)
-    sizes = np.minimum(np.arange(length + 1), len(curve) - 1)
-    result = FoldResult(needed.terms[len(path.forced) :], size, curve[sizes], curve[size])
-    return plan.policy.complete_fold(result, search.engine, held_out)
+    size = plan.rule.suggest(replace(path, steps=path.steps[: path.own_length]))
+    needed, reference = (
+        replace(path, steps=path.steps[: max(size, length)]),
+        search.engine.reference,
+    )
+    return Fold(
+        (length, plan.max_terms),
+        needed.terms[len(path.forced) :],
+        size,
+        search.engine.log_predictive(needed.terms, needed.fits, held_out),
+        tuple(
+            replace(f, pointwise=np.empty(0), pareto_k=None, reference=None) for f in needed.fits
+        ),
+        tuple(path.failures),
+        reference.log_predictive(held_out) if reference else None,
+        reference.reweighting_k if reference else np.nan,
+        path if keep_path else None,
+    )
 
 
-def _canonical_order(data: Regression) -> np.ndarray:
-    order = np.argsort(data.y, kind="stable")
-    if np.diff(data.y[order]).all() or not len(data.X):
-        return order
-    # A row's length in standardised columns is free of their order, scale and coding.
-    standardiser, (length, mixed) = Standardiser(data), np.zeros((2, data.n))
-    for position, term in enumerate(data.layout.terms):
-        for name, column in zip(term.columns, standardiser.apply(data.X, [position]), strict=True):
-            length += column**2
-            mixed += column * (1 + zlib.crc32(name.encode()) / 2**32)
-    return np.lexsort((data.offset, data.trials, mixed.round(4), length.round(4), data.y))
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """The results of all folds. Pointwise values are for `rows`, and sum to a total for all n.
+
+    Attributes:
+        groups: Rows of one group count as one observation in standard errors.
+    """
+
+    folds: Sequence[Fold]
+    splits: Sequence[Split]
+    n: int
+    groups: np.ndarray | None
+
+    @cached_property
+    def times_held_out(self) -> np.ndarray:
+        return np.bincount(np.concatenate([s.held_out for s in self.splits]), minlength=self.n)
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """Those that some fold held out."""
+        return np.flatnonzero(self.times_held_out)
+
+    @cached_property
+    def curve(self) -> np.ndarray:
+        """Sizes × rows."""
+        sizes = range(self.folds[0].goal[0] + 1)
+        return self._gather([f.curve[[f.reached(size) for size in sizes]] for f in self.folds])
+
+    @cached_property
+    def reference(self) -> np.ndarray:
+        return self._gather([fold.reference for fold in self.folds if fold.reference is not None])
+
+    def at(self, sizes: Sequence[int]) -> np.ndarray:
+        """With one size for each fold."""
+        return self._gather([f.curve[f.reached(k)] for f, k in zip(self.folds, sizes, strict=True)])
+
+    def se(self, pointwise: np.ndarray) -> float:
+        """Of a sum over `rows`."""
+        if self.groups is None:
+            return sum_se(pointwise)
+        codes = np.unique(self.groups[self.rows], return_inverse=True)[1]
+        sums = np.bincount(codes, pointwise - pointwise.mean())
+        # A handful of groups can agree by luck, so they never make the error smaller.
+        return max(sum_se(sums) * math.sqrt(len(sums) / max(len(sums) - 1, 1)), sum_se(pointwise))
+
+    def _gather(self, values: Sequence[np.ndarray]) -> np.ndarray:
+        total = np.zeros((*values[0].shape[:-1], self.n))
+        for split, own in zip(self.splits, values, strict=True):
+            total[..., split.held_out] += own
+        return total[..., self.rows] / self.times_held_out[self.rows] * (self.n / len(self.rows))

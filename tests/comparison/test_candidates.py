@@ -93,9 +93,28 @@ def test_vectorised_psis_matches_arviz():
     rng = np.random.default_rng(0)
     draws = rng.normal(size=(4000, 1))
     logs = -0.5 * (0.5 * draws - np.linspace(0, 4, 30)) ** 2
+    # One heavy tail at four sizes, of which three leave the weights nearly equal.
+    tails = np.exp(0.9 * rng.exponential(size=(4000, 1))) * [1e-6, 1e-5, 1e-4, 1e-2]
+    logs = np.column_stack([logs, -np.log1p(tails)])
+    is_even = np.exp(logs.min(axis=0) - logs).mean(axis=0) > 0.5
     theirs, (pointwise, pareto_k) = arviz_loo(logs, draws, 4), psis_loo(logs.T)
     np.testing.assert_allclose(pointwise, theirs.pointwise, atol=0.01)
-    np.testing.assert_allclose(pareto_k, theirs.pareto_k, atol=0.06)
+    their_k = np.asarray(theirs.pareto_k)
+    np.testing.assert_allclose(pareto_k[~is_even], their_k[~is_even], atol=0.06)
+    assert their_k[-4:].min() > 0.7
+    assert pareto_k[is_even].tolist() == [0.5] * 3
+
+
+def test_a_doubtful_approximation_that_cannot_be_checked_gets_a_caution(binary, monkeypatch):
+    def candidate(formula):
+        return pb.candidate_loo([formula], binary, family="bernoulli")
+
+    sound = candidate("y ~ a") | candidate("y ~ b")
+    assert not pb.compare(sound).cautions
+    monkeypatch.setattr("pymc_bias.engines.laplace.engine.DOUBTFUL_GAP", 0)
+    monkeypatch.setattr("pymc_bias.engines.choose.MAX_DRAW_VALUES", 0)
+    (caution,) = pb.compare(sound | candidate("y ~ c")).cautions
+    assert "Expectation propagation is in doubt for 'y ~ c', and" in caution
 
 
 def test_a_model_without_loo_is_named(data):

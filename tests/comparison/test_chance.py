@@ -116,6 +116,42 @@ def test_few_models_rarely_give_a_false_winner(effects, models):
     assert sum(named.p_baseline < 0.05 for _, named in results) <= limit
 
 
+@pytest.mark.parametrize(("good", "useless"), [(7, 5), (9, 3), (16, 14)])
+def test_useless_models_make_no_winner_among_a_majority_of_equals(good, useless):
+    models = [[j] for j in range(good + useless)]
+    called = [
+        pb.compare(m).p_chance < 0.05 for m in simulated([0.5] * good + [0] * useless, models)
+    ]
+    assert sum(called) <= stats.binom.ppf(0.99, len(called), 0.05)
+
+
+@pytest.mark.parametrize(("good", "useless"), [(2, 10), (8, 22)])
+def test_a_good_baseline_is_not_beaten_by_its_few_equals(good, useless):
+    models = [[j] for j in range(good + useless)]
+    results = [pb.compare(m, 0) for m in simulated([0.5] * good + [0] * useless, models)]
+    called = np.sum([[r.p_chance < 0.05, r.p_baseline < 0.05] for r in results], axis=0)
+    assert called.max() <= stats.binom.ppf(0.99, len(results), 0.05)
+
+
+@pytest.mark.parametrize(("count", "power"), [(12, 0.75), (30, 0.72)])
+def test_naming_a_baseline_keeps_the_power_and_each_sentence_has_its_own_test(count, power):
+    matrices = list(simulated([0.436] + [0] * (count - 1), [[], *([j] for j in range(count))]))
+    results = [pb.compare(matrix, 0) for matrix in matrices]
+    assert sum(r.p_chance < 0.05 for r in results) >= stats.binom.ppf(0.01, len(results), power)
+    assert any(r.p_chance < 0.05 <= r.p_baseline for r in results)
+    for matrix, result in zip(matrices, results, strict=True):
+        said = result.verdict
+        assert ("ahead of the baseline by more" in said) == (result.p_baseline < 0.05)
+        if result.p_chance < 0.05 <= result.p_baseline:
+            assert result.p_chance == pb.compare(matrix).p_chance
+            assert "ahead of the median model by more than chance (p_chance" in said
+            assert "could be chance (p_baseline" in said
+        if len(result.best_set) == 1:
+            assert ("asks for less evidence" in said) == (
+                "could be" in said or "not clearly" in said
+            )
+
+
 @pytest.mark.parametrize("count", [2, 4, 9])
 def test_candidates_that_all_beat_the_baseline_are_said_to(count):
     models = [[], *([0, j] for j in range(1, count + 1))]

@@ -86,7 +86,7 @@ def test_a_level_with_one_row(data, options):
     ],
 )
 def test_unusable_new_rows_are_refused(data, change, message):
-    path, new = pb.forward_search("y ~ a + g", data), change(data.head())
+    path, new = pb.forward_search("y ~ a + g", data, force="g"), change(data.head())
     model, averaged = (
         pb.bias_model("y ~ a + g", "y ~ a", data),
         pb.compare(pb.candidate_loo(["y ~ a + g"], data)),

@@ -22,7 +22,11 @@ def views(data):
     table = data.rename(columns={"a": NAME})
     models = {NAME: f"y ~ `{NAME}`", "b": "y ~ b", "c": "y ~ c"}
     return [
-        (pb.forward_search("y ~ .", table, test=table), ["path", "stability", "candidates"]),
+        (
+            pb.forward_search("y ~ .", table, test=table),
+            ["path", "stability", "candidates"],
+        ),
+        (pb.model_average("y ~ .", table), [None]),
         (
             pb.forward_search("y ~ .", table, method="projection", prior="normal"),
             ["path", "stability"],
@@ -45,13 +49,21 @@ def test_names_stay_text(views):
             assert r"&lt;b&gt;$\bad{$ x" in drawn.getvalue()
 
 
+def test_the_calibration_plot_shows_the_held_out_rows(binary):
+    path = pb.forward_search("y ~ .", binary, family="bernoulli")
+    predicted, observed = path.plot(kind="calibration").lines[0].get_data()
+    order = np.argsort(path.held_out["mean"].to_numpy())
+    np.testing.assert_allclose(predicted, path.held_out["mean"].values[order].reshape(4, 20).mean(1))
+    np.testing.assert_allclose(observed, binary.y.values[order].reshape(4, 20).mean(1))
+
+
 def test_the_path_plot_shows_the_table(data):
     path = pb.forward_search("y ~ .", data)
     lines = {line.get_label(): line for line in path.plot().lines}
     for label, column in [
         ("raw LOO", "elpd"),
         ("corrected", "elpd_corrected"),
-        ("validated ± se", "elpd_validated"),
+        ("held-out ± se", "elpd_validated"),
     ]:
         np.testing.assert_array_equal(lines[label].get_ydata(), path.table[column])
     assert len({line.get_linestyle() for line in lines.values()}) == 3

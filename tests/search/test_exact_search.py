@@ -10,7 +10,7 @@ from scipy import stats
 
 import pymc_bias as pb
 
-search = partial(pb.forward_search, validate=False)
+search = partial(pb.forward_search, validate=False, rule="corrected", estimates="refit")
 
 
 def assert_is_greedy(path, blocks, y, loo):

@@ -7,8 +7,9 @@ from oracles import glm_loo_by_grid, pointwise_of, standardise
 from scipy import special, stats
 
 import pymc_bias as pb
+from pymc_bias.common.rows import Rows
 from pymc_bias.engines.laplace import engine as glm
-from pymc_bias.engines.laplace.kernel import LINKS, tilted_moments
+from pymc_bias.families import as_family
 
 
 def test_sonar_is_within_half_a_unit_of_long_mcmc(public_data):
@@ -38,9 +39,10 @@ def test_tilted_moments_match_quadrature(link, y, trials, mean, variance):
         weights @ eta,
         weights @ (eta - weights @ eta) ** 2,
     ]
-    found = tilted_moments(
-        LINKS[link], *(np.array([x], float) for x in (y, trials, mean, variance))
-    )
+    family = as_family("poisson" if link == "log" else "binomial", link)
+    rows = Rows(*np.array([[y], [0], [trials], [0]], float))
+    found = family.tilted_moments(rows, *np.array([[mean], [variance]], float))
+    found[0] -= -special.gammaln(y + 1) if link == "log" else np.log(special.comb(trials, y))
     np.testing.assert_allclose(found[:, 0], expected, rtol=1e-4, atol=1e-9)
 
 
@@ -49,7 +51,9 @@ def test_large_counts_with_an_offset_match_statsmodels(data):
     table = data.assign(
         exposure=exposure, y=np.random.default_rng(0).poisson(exposure * np.exp(-7 + 0.3 * data.a))
     )
-    path = pb.forward_search("y ~ a + b + offset(np.log(exposure))", table, family="poisson")
+    path = pb.forward_search(
+        "y ~ a + b + offset(np.log(exposure))", table, family="poisson", estimates="refit"
+    )
     fit = sm.GLM(table.y, sm.add_constant(table.a), sm.families.Poisson(), exposure=exposure).fit()
     np.testing.assert_allclose(
         path.coefficients(1)[["mean", "sd"]], np.c_[fit.params, fit.bse], rtol=1e-3

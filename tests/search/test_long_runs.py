@@ -5,12 +5,14 @@ import os
 import signal
 import subprocess
 import sys
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from threading import Timer
 
+import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from distributed import Client, LocalCluster
 
@@ -139,7 +141,7 @@ def test_workers_do_not_change_the_result(data):
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
     )
     with cluster, Client(cluster) as client:
-        spread = pb.forward_search("y ~ a + b + d", data, executor=client.get_executor(), **SAMPLED)
+        spread = pb.forward_search("y ~ a + b + d", data, executor=client, **SAMPLED)
     pd.testing.assert_frame_equal(spread.table, serial.table)
     pd.testing.assert_frame_equal(spread.candidates(1), serial.candidates(1))
 
@@ -157,5 +159,100 @@ def test_only_a_long_search_shows_progress(data, monkeypatch, capsys, quiet_seco
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(progress, "_QUIET_SECONDS", quiet_seconds)
-    pb.forward_search("y ~ .", data)
+    pb.forward_search("y ~ .", data, folds=10)
     assert ("Validating, 10 of 10 folds" in capsys.readouterr().err) == is_shown
+
+
+class FailingExecutor(ThreadPoolExecutor):
+    """Breaks once it has been given so many calls."""
+
+    def __init__(self, calls):
+        super().__init__(1)
+        self.left = calls
+
+    def submit(self, *arguments):
+        self.left -= 1
+        if self.left < 0:
+            raise BrokenExecutor("a worker died")
+        return super().submit(*arguments)
+
+
+def test_a_broken_executor_keeps_the_finished_search(data):
+    path = pb.forward_search("y ~ .", data, executor=FailingExecutor(3))
+    assert (path.selected, path.complete) == (pb.forward_search("y ~ .", data).selected, True)
+    assert path.validated_elpd is None
+    assert "a worker died" in path.cautions[0]
+
+
+def test_a_broken_executor_keeps_the_finished_steps(data):
+    path = pb.forward_search("y ~ a + b + d", data, executor=FailingExecutor(4), **SAMPLED)
+    assert (path.order, path.complete) == (("a",), False)
+    assert "a worker died" in " ".join(path.cautions)
+
+
+def test_no_error_after_the_search_discards_it(data, monkeypatch):
+    raising_at(
+        monkeypatch, "score", lambda engine, terms: engine.data.n < 80, ZeroDivisionError("x")
+    )
+    monkeypatch.setattr(pb.SearchPath, "log_predictive", lambda *_, **__: 1 / 0)
+    path = pb.forward_search("y ~ .", data, test=data)
+    assert (len(path.order), path.validated_elpd, path.test_elpd) == (5, None, None)
+    assert [caution[:16] for caution in path.cautions] == ["Not validated, b", "There are no tes"]
+
+
+def test_bad_test_rows_are_refused_before_any_sampling(data, monkeypatch):
+    def build(terms, data):
+        with pm.Model() as model:
+            pm.Normal("y", data[terms].sum(axis=1).to_numpy() * pm.Normal("b"), observed=data["y"])
+        return model
+
+    monkeypatch.setattr(pm, "sample", lambda *_, **__: pytest.fail("it sampled"))
+    for test in (data.drop(columns="a"), (data, data.y)):
+        with pytest.raises(pb.InputError):
+            pb.forward_search(build, data, terms=["a"], test=test)
+
+
+def scored_sizes(monkeypatch):
+    """Collects the rows, the size and the number of candidates of each step that is scored."""
+    score, calls = ConjugateEngine.score, []
+
+    def noting(engine, current, candidates):
+        calls.append((engine.data.n, len(current), len(candidates)))
+        return score(engine, current, candidates)
+
+    monkeypatch.setattr(ConjugateEngine, "score", noting)
+    return calls
+
+
+@pytest.mark.parametrize(("term", "scored_again"), [(1, 5), (4, 1)])
+def test_a_passing_lack_of_memory_is_retried(data, tmp_path, monkeypatch, term, scored_again):
+    options, score = {"checkpoint": tmp_path / "c.nc", "validate": False}, ConjugateEngine.score
+
+    def short_of_memory(engine, current, candidates):
+        scores = score(engine, current, candidates)
+        if len(current) == 1:
+            scores.values[candidates == term], scores.failures[term] = np.nan, "MemoryError: full"
+        return scores
+
+    monkeypatch.setattr(ConjugateEngine, "score", short_of_memory)
+    assert len(pb.forward_search("y ~ .", data, **options).failures) == 1
+    monkeypatch.undo()
+    whole, calls = pb.forward_search("y ~ .", data, validate=False), scored_sizes(monkeypatch)
+    resumed = pb.forward_search("y ~ .", data, **options)
+    pd.testing.assert_frame_equal(resumed.table, whole.table)
+    assert (len(resumed.failures), calls[0], len(calls)) == (0, (80, 1, 1), scored_again)
+    pb.forward_search("y ~ .", data, **options)
+    assert len(calls) == scored_again
+
+
+@pytest.mark.parametrize("longer", [4, None])
+def test_raising_max_terms_resumes_and_lowering_it_loses_nothing(
+    data, tmp_path, monkeypatch, longer
+):
+    search = partial(pb.forward_search, "y ~ .", data, folds=2)
+    whole, short = search(max_terms=longer), search(max_terms=1)
+    search(max_terms=2, checkpoint=(file := tmp_path / "c.nc"))
+    calls = scored_sizes(monkeypatch)
+    assert str(search(max_terms=1, checkpoint=file)) == str(short)
+    assert str(search(max_terms=longer, checkpoint=file)) == str(whole)
+    assert min(size for _, size, _ in calls) == 3

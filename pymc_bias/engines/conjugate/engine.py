@@ -9,14 +9,15 @@ from pymc_bias.common.priors import Flat, Normal
 from pymc_bias.common.rank import smallest_rss
 from pymc_bias.common.regression import Regression
 from pymc_bias.engines.conjugate import kernel
-from pymc_bias.engines.conjugate.student_loo import SMALLEST_SLACK, log_constant, student_loo
+from pymc_bias.engines.conjugate.default_scale import LARGEST_PRIOR_SHARE, default_scale
+from pymc_bias.engines.conjugate.student_loo import SMALLEST_COMPLEMENT, log_constant, student_loo
 from pymc_bias.engines.posteriors import Conjugate
 from pymc_bias.engines.protocol import Fit, Scores, Terms
 from pymc_bias.engines.regression import DEPENDENT, RegressionEngine
-from pymc_bias.families.base import GAUSSIAN
+from pymc_bias.families import GAUSSIAN
 
-DEFAULT_SCALE = 10.0
-_LARGEST_PRIOR_SHARE = 0.1
+_MOST_RESCORED = 5
+"""Of a step's candidates that need a wider prior, only the leaders can win."""
 _UNPREDICTABLE = "leaves a row that the others cannot predict under this prior"
 _REASONS = {kernel.DEPENDENT: DEPENDENT, kernel.UNPREDICTABLE: _UNPREDICTABLE}
 
@@ -30,13 +31,13 @@ class ConjugateEngine(RegressionEngine):
     _weights: np.ndarray
     _residual: np.ndarray
     _residual_tail: np.ndarray
-    _slack: np.ndarray
+    _complement: np.ndarray
 
     def __init__(self, data: Regression, prior: Flat | Normal) -> None:
         super().__init__(data, GAUSSIAN)
         self._may_widen = prior == Normal()
-        self._first_prior = Normal(DEFAULT_SCALE) if self._may_widen else prior
-        self._y = data.y - data.offset
+        self._first_prior = Normal(GAUSSIAN.slope_scale) if self._may_widen else prior
+        self._y = data.rows.y - data.rows.offset
         self._smallest_rss = smallest_rss(self._y)
         self._tails = np.zeros((len(self.Z), 32))
         self._swept = np.zeros(len(self.Z), dtype=np.int64)
@@ -46,31 +47,31 @@ class ConjugateEngine(RegressionEngine):
     def score(self, current: Terms, candidates: np.ndarray) -> Scores:
         self._move_to(current)
         self._touched[candidates] = True
-        results = np.zeros((len(candidates), 3))
+        results = np.zeros((len(candidates), 4))
+        columns = self.Z, self._tails, self._swept, self.layout.starts
+        model = self._model, self._weights, self._size, self._penalty, self.floor
+        rows = self._residual, self._residual_tail, self._complement, self._dof
 
         def score_part(part: slice) -> None:
-            kernel.score_terms(
-                *(self.Z, self._tails, self._swept, self.layout.starts),
-                *(self._model, self._weights, self._size, self._penalty, self.floor),
-                *(self._residual, self._residual_tail, self._slack, self._dof),
-                *(candidates[part], results[part]),
-            )
+            kernel.score_terms(*columns, *model, *rows, candidates[part], results[part])
 
         in_threads(score_part, len(candidates), len(candidates) * self.data.n)
-        elpd, dofs, status = results.T
+        elpd, dofs, status, prior_shares = results.T
         set_aside = {int(candidates[j]): _REASONS[int(status[j])] for j in status.nonzero()[0]}
         values = np.full(len(candidates), np.nan)
         for dof in set(dofs[status == 0].tolist()):
             np.add(
                 elpd, self.data.n * log_constant(dof), values, where=(dofs == dof) & (status == 0)
             )
+        if self._may_widen:
+            self._rescore_huge_effects(current, candidates, values, prior_shares)
         return Scores(values, set_aside)
 
     def accept(self, terms: Terms) -> Fit:
         self._move_to(terms)
         size, rss = self._size, self._fit_rss + self._prior_rss
-        rest = self._slack - self._residual**2 / rss
-        if self._dof < 2 or not rest.min() > SMALLEST_SLACK:
+        rest = self._complement - self._residual**2 / rss
+        if self._dof < 2 or not rest.min() > SMALLEST_COMPLEMENT:
             raise InputError(
                 f"The model of {listing(self.layout.names(terms)) or 'the intercept'} has a row "
                 f"that the others cannot predict, so its LOO does not exist: there are too few "
@@ -79,24 +80,46 @@ class ConjugateEngine(RegressionEngine):
             )
         root = self._tails[self._model[:size], :size]
         posterior = Conjugate(GAUSSIAN, -self._residual_tail[:size], root, rss, self._dof)
-        pointwise = student_loo(self._residual, self._slack, rss, self._dof)
+        pointwise = student_loo(self._residual, self._complement, rss, self._dof)
         return Fit(pointwise, posterior, "exact LOO", self._prior)
 
+    def _rescore_huge_effects(
+        self, current: Terms, candidates: np.ndarray, values: np.ndarray, prior_shares: np.ndarray
+    ) -> None:
+        """Score under its own default prior a candidate for which the current one is too narrow."""
+        places = np.flatnonzero((prior_shares > LARGEST_PRIOR_SHARE) & np.isfinite(values))
+        for place in places[np.argsort(-values[places])[:_MOST_RESCORED]]:
+            scale, elpd = self._default_scale((*current, int(candidates[place])))
+            values[place] = values[place] if Normal(scale) == self._prior else elpd
+
     def _move_to(self, terms: Terms) -> None:
+        if terms == self._terms:
+            return
         if terms[: len(self._terms)] != self._terms:
             self._reset(self._first_prior)
+        self._extend(terms)
+        is_narrow = self._prior_rss > LARGEST_PRIOR_SHARE * (self._prior_rss + self._fit_rss)
+        if self._may_widen and (is_narrow or self._prior != self._first_prior):
+            prior = Normal(self._default_scale(terms)[0])
+            if prior != self._prior:
+                self._reset(prior)
+                self._extend(terms)
+        # Under a proper prior, a model of over half as many columns as rows is only over-fitted.
+        most_columns = self.data.n / 2 if self._penalty else self.data.n - 1
+        if self._fit_rss <= self._smallest_rss and self._size <= most_columns:
+            self._reset(self._first_prior)
+            raise exact_fit_error(self.layout.names(terms))
+
+    def _default_scale(self, terms: Terms) -> tuple[float, float]:
+        is_intercept = self.layout.is_intercept[self.layout.columns(terms)]
+        slopes = self.standardiser.apply(self.data.X, terms)[~is_intercept]
+        return default_scale(slopes, self._y, bool(is_intercept.any()))
+
+    def _extend(self, terms: Terms) -> None:
         for term in terms[len(self._terms) :]:
             self._add(term)
-            # Near saturation a small residual is over-fitting, not a sign of huge effects.
-            is_sparse = 2 * self._size <= self.data.n
-            while self._may_widen and is_sparse and self._prior_inflates_sigma():
-                entered = self._terms
-                self._reset(Normal(10 * self._penalty**-0.5))
-                for again in entered:
-                    self._add(again)
-
-    def _prior_inflates_sigma(self) -> bool:
-        return self._prior_rss > _LARGEST_PRIOR_SHARE * (self._prior_rss + self._fit_rss)
+        self._fit_rss = dot(self._residual, self._residual)
+        self._prior_rss = float(self._weights @ self._residual_tail**2)
 
     def _add(self, term: int) -> None:
         self._terms += (term,)
@@ -109,14 +132,15 @@ class ConjugateEngine(RegressionEngine):
             self._model[self._size], self._weights[self._size] = column, penalty
             is_new = kernel.accept_column(
                 *(self.Z, self._tails, self._model, self._weights, self._size),
-                *(0.0 if penalty else self.floor, self._residual, self._residual_tail, self._slack),
+                *(
+                    0.0 if penalty else self.floor,
+                    self._residual,
+                    self._residual_tail,
+                    self._complement,
+                ),
             )
             self._size += 1
             self._dof -= is_new and not penalty
-        self._fit_rss = dot(self._residual, self._residual)
-        self._prior_rss = float(self._weights @ self._residual_tail**2)
-        if self._fit_rss <= self._smallest_rss and self._size < self.data.n:
-            raise exact_fit_error(self.layout.names(self._terms))
 
     def _double_capacity(self) -> None:
         more = (0, len(self._model))
@@ -136,7 +160,7 @@ class ConjugateEngine(RegressionEngine):
         capacity = self._tails.shape[1]
         self._model = np.zeros(capacity, dtype=np.int64)
         self._weights, self._residual_tail = np.zeros((2, capacity))
-        self._residual, self._slack = self._y.copy(), np.ones(self.data.n)
+        self._residual, self._complement = self._y.copy(), np.ones(self.data.n)
         self._terms: Terms = ()
         self._size, self._dof = 0, self.data.n
         self._fit_rss, self._prior_rss = float(self._y @ self._y), 0.0

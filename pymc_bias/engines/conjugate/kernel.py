@@ -3,12 +3,13 @@
 Each column is a row of `Z`, kept orthogonal to the model's columns. A normal prior is a
 pseudo-observation on each coefficient. A column's values there are held in `T` as the multiples
 of the model's columns that it contains, weighted by `penalty[model]` in inner products.
+A row's `complement` is 1 − h, one less its leverage, and `cross` is a column times the residual.
 """
 
 import numpy as np
 
 from pymc_bias.common.compiled import compiled, dot
-from pymc_bias.engines.conjugate.student_loo import SMALLEST_SLACK
+from pymc_bias.engines.conjugate.student_loo import SMALLEST_COMPLEMENT
 
 DEPENDENT, UNPREDICTABLE = 1, 2
 
@@ -45,13 +46,13 @@ def _subtract_and_measure(
     z: np.ndarray, share: float, unit: np.ndarray, residual: np.ndarray
 ) -> tuple[float, float]:
     """z·z and z·residual after taking `share` of `unit` from z, in one pass."""
-    length, pull = 0.0, 0.0
+    length, cross = 0.0, 0.0
     for i in range(len(z)):
         value = z[i] - share * unit[i]
         length += value * value
-        pull += value * residual[i]
+        cross += value * residual[i]
         z[i] = value
-    return length, pull
+    return length, cross
 
 
 @compiled
@@ -74,39 +75,44 @@ def _absorb(
     size: int,
     residual: np.ndarray,
     residual_tail: np.ndarray,
-    slack: np.ndarray,
+    complement: np.ndarray,
 ) -> None:
     _remove(residual, residual_tail, unit, unit_tail, weights, size)
     for i in range(len(unit)):
-        slack[i] -= unit[i] * unit[i]
+        complement[i] -= unit[i] * unit[i]
 
 
 @compiled
 def _log_sums(
-    z: np.ndarray, residual: np.ndarray, slack: np.ndarray, step: float, reach: float, rss: float
+    z: np.ndarray,
+    residual: np.ndarray,
+    complement: np.ndarray,
+    step: float,
+    per_length: float,
+    rss: float,
 ) -> tuple[float, float]:
     """Σ log g and Σ log(g − e²/RSS) once z has entered, as logarithms of block products."""
-    log_slack, log_rest, per_rss = 0.0, 0.0, 1 / rss
+    log_complement, log_rest, per_rss = 0.0, 0.0, 1 / rss
     start, block = 0, _BLOCK
     while start < len(z):
         stop = min(start + block, len(z))
-        zs, es, gs = z[start:stop], residual[start:stop], slack[start:stop]
-        slack_product, rest_product = 1.0, 1.0
+        zs, es, gs = z[start:stop], residual[start:stop], complement[start:stop]
+        complement_product, rest_product = 1.0, 1.0
         for i in range(len(zs)):
             e = es[i] - step * zs[i]
-            g = gs[i] - reach * zs[i] * zs[i]
+            g = gs[i] - per_length * zs[i] * zs[i]
             rest = g - e * e * per_rss
-            slack_product *= g
-            rest_product *= rest if rest > SMALLEST_SLACK else 0.0
+            complement_product *= g
+            rest_product *= rest if rest > SMALLEST_COMPLEMENT else 0.0
         if rest_product > 1e-280:
-            log_slack += np.log(slack_product)
+            log_complement += np.log(complement_product)
             log_rest += np.log(rest_product)
             start = stop
         elif block > 16:  # underflow; a product of 16 valid values cannot
             block //= 8
         else:
             return np.nan, np.nan
-    return log_slack, log_rest
+    return log_complement, log_rest
 
 
 @compiled
@@ -119,7 +125,7 @@ def accept_column(
     floor: float,
     residual: np.ndarray,
     residual_tail: np.ndarray,
-    slack: np.ndarray,
+    complement: np.ndarray,
 ) -> bool:
     """Make `model[size]` a unit vector of the basis; false if it adds nothing."""
     z, t = Z[model[size]], T[model[size]]
@@ -129,7 +135,7 @@ def accept_column(
         for k in range(size):
             _remove(z, t, Z[model[k]], T[model[k]], weights, k + 1)
     is_new = _normalise(z, t, weights, size + 1, floor)
-    _absorb(z, t, weights, size + 1, residual, residual_tail, slack)
+    _absorb(z, t, weights, size + 1, residual, residual_tail, complement)
     _remove(residual, residual_tail, z, t, weights, size + 1)
     return is_new
 
@@ -147,29 +153,31 @@ def score_terms(
     floor: float,
     residual: np.ndarray,
     residual_tail: np.ndarray,
-    slack: np.ndarray,
+    complement: np.ndarray,
     dof: int,
     terms: np.ndarray,
     results: np.ndarray,
 ) -> None:
-    """Write each term's elpd less its constant, the dimensions it adds, and a status.
+    """Write each term's elpd less its constant, its degrees of freedom, a status, and the
+    prior's share of its residual sum of squares.
 
     `swept` counts the model columns already removed from each column, so a column is brought up
     to date only when it is next scored.
     """
     n = Z.shape[1]
-    rss = dot(residual, residual) + _tail_dot(residual_tail, residual_tail, weights, size)
+    old_prior_rss = _tail_dot(residual_tail, residual_tail, weights, size)
+    rss = dot(residual, residual) + old_prior_rss
     for place in range(len(terms)):
         first, stop = starts[terms[place]], starts[terms[place] + 1]
-        seen, length, pull = 0.0, 0.0, 0.0
+        seen, length, cross = 0.0, 0.0, 0.0
         for j in range(first, stop):
             z, t = Z[j], T[j]
             if swept[j] == size:
-                length, pull = dot(z, z), dot(z, residual)
+                length, cross = dot(z, z), dot(z, residual)
             for k in range(swept[j], size):
                 unit, unit_tail = Z[model[k]], T[model[k]]
                 share = dot(z, unit) + _tail_dot(t, unit_tail, weights, k + 1)
-                length, pull = _subtract_and_measure(z, share, unit, residual)
+                length, cross = _subtract_and_measure(z, share, unit, residual)
                 for m in range(k + 1):
                     t[m] -= share * unit_tail[m]
             swept[j] = size
@@ -179,22 +187,28 @@ def score_terms(
         if seen <= floor:
             results[place, 2] = DEPENDENT
             continue
-        pull += _tail_dot(T[first], residual_tail, weights, size)
-        reach = 1 / (length + pseudo)
-        added, new_rss = 1, rss - pull * pull * reach
+        tail_cross = _tail_dot(T[first], residual_tail, weights, size)
+        cross += tail_cross
+        per_length = 1 / (length + pseudo)
+        added, new_rss = 1, rss - cross * cross * per_length
         if stop - first == 1 and new_rss > 1e-4 * rss:  # else the subtraction lost digits
-            sums = _log_sums(Z[first], residual, slack, pull * reach, reach, new_rss)
+            sums = _log_sums(
+                Z[first], residual, complement, cross * per_length, per_length, new_rss
+            )
+            step = cross * per_length
+            prior_rss = old_prior_rss + step * (step * pseudo - 2 * tail_cross)
         else:
-            state = (residual.copy(), slack.copy())
+            state = (residual.copy(), complement.copy())
             added, new_rss = _try_block(
                 Z[first:stop], T[first:stop], weights, size, penalty, floor, residual_tail, *state
             )
             sums = _log_sums(Z[first], *state, 0.0, 0.0, new_rss)
+            prior_rss = new_rss - dot(state[0], state[0])
         new_dof = dof if penalty > 0 else dof - added
         elpd = (new_dof - 1) / 2 * (sums[1] - sums[0]) + 0.5 * (sums[0] - n * np.log(new_rss))
         # An exact fit must win, so that the engine can refuse it by name.
         results[place, 0] = np.inf if new_rss < 1e-24 * rss else elpd
-        results[place, 1] = new_dof
+        results[place, 1], results[place, 3] = new_dof, prior_rss / new_rss
         results[place, 2] = UNPREDICTABLE if np.isnan(results[place, 0]) or new_dof < 2 else 0
 
 
@@ -208,9 +222,9 @@ def _try_block(
     floor: float,
     model_tail: np.ndarray,
     residual: np.ndarray,
-    slack: np.ndarray,
+    complement: np.ndarray,
 ) -> tuple[int, float]:
-    """Enter several columns into copies of the residual and slack."""
+    """Enter several columns into copies of the residual and complement."""
     width = len(columns)
     total = size + width
     block, block_tails = columns.copy(), np.zeros((width + 2, total))
@@ -227,5 +241,5 @@ def _try_block(
         for k in range(j):
             _remove(block[j], block_tails[j], block[k], block_tails[k], all_weights, total)
         added += _normalise(block[j], block_tails[j], all_weights, total, floor)
-        _absorb(block[j], block_tails[j], all_weights, total, residual, tail, slack)
+        _absorb(block[j], block_tails[j], all_weights, total, residual, tail, complement)
     return added, dot(residual, residual) + _tail_dot(tail, tail, all_weights, total)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy import special
 
-SMALLEST_SLACK = 1e-12
+SMALLEST_COMPLEMENT = 1e-12
 """Below this, 1 − h − e²/RSS is rounding: the row cannot be predicted from the others."""
 
 
@@ -15,8 +15,8 @@ def log_constant(dof: int) -> float:
 
 
 def student_loo(
-    residual: np.ndarray, slack: np.ndarray, rss: float | np.ndarray, dof: int
+    residual: np.ndarray, complement: np.ndarray, rss: float | np.ndarray, dof: int
 ) -> np.ndarray:
-    """Pointwise log densities from the residuals e and `slack` = 1 − h."""
-    kept_share = np.log1p(-(residual**2) / (slack * rss))
-    return log_constant(dof) + 0.5 * np.log(slack / rss) + (dof - 1) / 2 * kept_share
+    """Pointwise log densities from the residuals e and `complement` = 1 − h."""
+    kept_share = np.log1p(-(residual**2) / (complement * rss))
+    return log_constant(dof) + 0.5 * np.log(complement / rss) + (dof - 1) / 2 * kept_share

@@ -1,4 +1,4 @@
-"""Binomial and Poisson regression under a normal prior, with deterministic approximate LOO."""
+"""Regression without σ under a normal prior, with deterministic approximate LOO."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,16 +14,17 @@ from pymc_bias.engines.protocol import Fit, FitError, Scores, Terms
 from pymc_bias.engines.regression import RegressionEngine
 from pymc_bias.families.base import Family
 
-DEFAULT_SCALE = 1.0
 EP_METHOD = "LOO by expectation propagation"
 DOUBTFUL_GAP = 2.5
 """Laplace and EP this many elpd apart show a posterior too skewed to trust EP to within 0.5."""
+_WORST_USUAL_ROW = -10.0
+"""A model whose rows score below this on average misfits so grossly that the gap grows in step."""
 
 
 class GlmEngine(RegressionEngine):
     """Ranks candidates by Laplace LOO, and scores the winner by expectation propagation.
 
-    `rescore` fits a model by MCMC, for when that too is in doubt.
+    `rescore` fits a model by MCMC, for when that too is in doubt; without it the fit says so.
     """
 
     def __init__(
@@ -34,9 +35,9 @@ class GlmEngine(RegressionEngine):
         rescore: Callable[[Terms], Fit] | None = None,
     ) -> None:
         super().__init__(data, family)
-        self._scale, self._rescore = prior.scale or DEFAULT_SCALE, rescore
-        self._glm = Glm(family, data)
-        self._constant = family.log_constant(data.y, data.trials).sum()
+        self._scale, self._rescore = prior.scale or family.slope_scale, rescore
+        self._glm = Glm(family, data.rows)
+        self._constant = self._glm.family.log_constant(data.rows).sum()
 
     def score_independent(
         self, current: Terms, candidates: np.ndarray, remainders: np.ndarray
@@ -59,17 +60,21 @@ class GlmEngine(RegressionEngine):
         check_model_width(len(Z))
         found = self._glm.propagate(Z, self.precision(terms, self._scale**-2))
         fit = Fit(found.pointwise, found.posterior, EP_METHOD, Normal(self._scale))
-        if not np.isfinite(fit.elpd):
-            raise FitError("expectation propagation gave no finite LOO")
-        is_sound = found.converged and abs(fit.elpd - found.laplace_elpd) < DOUBTFUL_GAP
-        return fit if is_sound or not self._rescore else _merged(fit, self._rescore(terms))
+        allowed = DOUBTFUL_GAP * max(fit.elpd / self.data.n / _WORST_USUAL_ROW, 1)
+        if found.converged and abs(fit.elpd - found.laplace_elpd) < allowed:
+            return fit
+        if self._rescore:
+            return _merged(fit, self._rescore(terms), found.converged)
+        if not (found.converged and np.isfinite(fit.elpd)):
+            raise FitError("expectation propagation did not converge")
+        return replace(fit, is_doubtful=True, method=f"{EP_METHOD}, in doubt")
 
 
-def _merged(approximate: Fit, sampled: Fit) -> Fit:
+def _merged(approximate: Fit, sampled: Fit, has_converged: bool) -> Fit:
     """Importance sampling is the worse of the two in a row where its Pareto k is high."""
     pareto_k = np.asarray(sampled.pareto_k)
     is_high = pareto_k > HIGH_PARETO_K
-    if not is_high.any():
+    if not (is_high.any() and has_converged):
         return sampled
     pareto_k = np.where(is_high, 0, pareto_k)
     return replace(

@@ -1,19 +1,21 @@
-"""Normal approximations to a binomial or Poisson posterior under independent normal priors."""
+"""Normal approximations to a GLM's posterior under independent normal priors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pymc_bias.common.compiled import in_threads
 from pymc_bias.common.rank import inverse_root
-from pymc_bias.common.regression import Regression
+from pymc_bias.common.rows import Rows
 from pymc_bias.engines.laplace import kernel
 from pymc_bias.engines.posteriors import NormalApproximation
-from pymc_bias.families.base import Family
+from pymc_bias.families.base import Family, GlmFamily
 
 _LONGEST_STEP = 4.0
+"""In η. A longer one could overflow an exponential, from which Newton's method returns slowly."""
 _EP_ITERATIONS = 150
 _EP_TOLERANCE = 1e-4
+"""In posterior standard deviations; it moves an elpd by under 0.01."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,15 +39,16 @@ class Propagated:
 
 
 class Glm:
-    """A likelihood on fixed rows. `y` replaces the response, for a projection."""
+    """A likelihood on fixed rows."""
 
-    def __init__(self, family: Family, data: Regression, y: np.ndarray | None = None) -> None:
-        self.family, self.data, self.link = family, data, kernel.LINKS[family.link]
-        self.rows = np.array([data.y if y is None else y, data.trials, data.offset])
+    def __init__(self, family: Family, rows: Rows) -> None:
+        assert isinstance(family, GlmFamily)
+        self.family, self.rows = family, rows
+        self.density, self.inputs = family.kernel_inputs(rows)
 
     def mode(self, Z: np.ndarray, precision: np.ndarray, start: np.ndarray | None = None) -> Mode:
         beta = self._cold_start(Z, precision) if start is None else start.copy()
-        sites, root, value = kernel.find_mode(self.link, Z, self.rows, precision, beta, 1e-12)
+        sites, root, value = kernel.find_mode(self.density, Z, self.inputs, precision, beta, 1e-12)
         return Mode(beta, root, sites, value)
 
     def fit_candidates(
@@ -64,13 +67,13 @@ class Glm:
         count = len(added)
         columns = np.hstack([np.tile(np.array(shared, dtype=int), (count, 1)), added])
         betas = _first_steps(Z[shared], Z[added], precision, start)
-        totals, pointwise = np.empty((count, 2)), np.empty((count, self.data.n if loo else 0))
+        totals, pointwise = np.empty((count, 2)), np.empty((count, len(self.rows) if loo else 0))
 
         def fit_part(part: slice) -> None:
             results = betas[part], totals[part], pointwise[part]
-            kernel.fit_candidates(self.link, Z, self.rows, columns[part], precision, *results)
+            kernel.fit_candidates(self.density, Z, self.inputs, columns[part], precision, *results)
 
-        in_threads(fit_part, count, count * self.data.n * (60 + len(precision) ** 2 / 8))
+        in_threads(fit_part, count, count * len(self.rows) * (60 + len(precision) ** 2 / 8))
         return totals[:, 0], totals.sum(axis=1) + np.log(precision).sum() / 2, pointwise
 
     def fit_responses(
@@ -79,50 +82,50 @@ class Glm:
         """Move each row of `betas` to the mode for that row of `responses`."""
 
         def fit_part(part: slice) -> None:
-            kernel.fit_responses(self.link, Z, self.rows, responses[part], precision, betas[part])
+            own = (replace(self.rows, y=y) for y in responses[part])
+            inputs = np.array([self.family.kernel_inputs(rows)[1] for rows in own])
+            kernel.fit_responses(self.density, Z, inputs, precision, betas[part])
 
         in_threads(fit_part, len(betas), responses.size * (100 + len(Z) ** 2 / 4))
 
     def propagate(self, Z: np.ndarray, precision: np.ndarray) -> Propagated:
         """Parallel, damped expectation propagation; the cavities give LOO for free."""
-        y, trials, offset = self.rows
-        mode, laplace = self.mode(Z, precision), np.empty(len(y))
+        offset, mode, laplace = self.rows.offset, self.mode(Z, precision), np.empty(len(self.rows))
         kernel.laplace_loo(Z, mode.sites, mode.root, laplace)
         weight = mode.sites[3]
         shift = weight * (mode.sites[0] - offset) + mode.sites[2]
+        # Huge counts that the model misses have slopes so steep that η's rounding shows.
+        tolerance = max(_EP_TOLERANCE, 1e-14 * np.abs(mode.sites[0] * mode.sites[2]).max())
         damping, last_miss = 0.9, np.inf
         for _ in range(_EP_ITERATIONS):
             root = inverse_root(Z * weight @ Z.T, precision)
             beta, spread = root.T @ (root @ (Z @ shift)), root @ Z
-            mean, variance = beta @ Z, np.maximum(np.einsum("ij,ij->j", spread, spread), 1e-14)
-            slack = np.maximum(1 - weight * variance, 1e-14)
-            cavity = (mean - variance * shift) / slack, variance / slack
-            moments = kernel.tilted_moments(self.link, y, trials, cavity[0] + offset, cavity[1])
+            mean, variance = beta @ Z, np.maximum(np.einsum("ij,ij->j", spread, spread), 1e-24)
+            kept = np.maximum(1 - weight * variance, 1e-14)
+            cavity = (mean - variance * shift) / kept, variance / kept
+            moments = self.family.tilted_moments(self.rows, cavity[0] + offset, cavity[1])
             tilted_mean = moments[1] - offset
             miss = np.max(
                 abs(tilted_mean - mean) / np.sqrt(variance) + abs(moments[2] / variance - 1)
             )
-            if not miss > _EP_TOLERANCE:
+            if not miss > tolerance:
                 break
             damping, last_miss = max(damping * (0.7 if miss > last_miss else 1), 0.2), miss
             weight = np.maximum(weight + damping * (1 / moments[2] - 1 / variance), 0)
             shift = shift + damping * (tilted_mean / moments[2] - mean / variance)
-        constant = self.family.log_constant(y, trials)
         return Propagated(
             NormalApproximation(self.family, beta, root),
-            moments[0] + constant,
-            float(np.sum(laplace + constant)),
-            bool(miss <= _EP_TOLERANCE),
+            moments[0],
+            float(np.sum(laplace + self.family.log_constant(self.rows))),
+            bool(miss <= tolerance),
         )
 
     def _cold_start(self, Z: np.ndarray, precision: np.ndarray) -> np.ndarray:
-        y, _, offset = self.rows
-        if self.family.name != "poisson":
-            return np.zeros(len(Z))
-        # Least squares on log counts keeps a large rate or offset from overflowing.
-        weighted = Z * (y + 0.5)
+        """Least squares on the rows' own peaks keeps a large rate or offset from overflowing."""
+        rough = self.family.rough_predictor(self.rows)
+        weighted = Z * self.family.derivatives(self.rows, rough).weight
         root = inverse_root(weighted @ Z.T, precision)
-        return root.T @ (root @ (weighted @ (np.log(y + 0.5) - offset)))
+        return root.T @ (root @ (weighted @ (rough - self.rows.offset)))
 
 
 def _first_steps(
@@ -131,11 +134,10 @@ def _first_steps(
     """Every candidate's first Newton step at once. For a weak one it is also the last."""
     slope, weight, known = start.sites[2], start.sites[3], len(Z)
     root = inverse_root(Z * weight @ Z.T, precision[:known])
-    own_pull, weighted = root @ (Z @ slope - precision[:known] * start.beta), blocks * weight
+    own_slope, weighted = root @ (Z @ slope - precision[:known] * start.beta), blocks * weight
     cross = (weighted.reshape(-1, len(weight)) @ Z.T @ root.T).reshape(*blocks.shape[:2], known)
     schur = weighted @ blocks.mT * (1 + 1e-10) - cross @ cross.mT + np.diag(precision[known:])
-    new = np.linalg.solve(schur, (blocks @ slope - cross @ own_pull)[..., None])[..., 0]
-    # A long step could overflow an exponential, and Newton's method climbs back only slowly.
+    new = np.linalg.solve(schur, (blocks @ slope - cross @ own_slope)[..., None])[..., 0]
     reach = np.vecdot(np.abs(new), np.abs(blocks).max(axis=2))
     new *= np.minimum(1, _LONGEST_STEP / np.maximum(reach, 1e-300))[:, None]
-    return np.hstack([start.beta + (own_pull - np.einsum("ka,kad->kd", new, cross)) @ root, new])
+    return np.hstack([start.beta + (own_slope - np.einsum("ka,kad->kd", new, cross)) @ root, new])

@@ -15,7 +15,7 @@ from pymc_bias.engines.conjugate.engine import ConjugateEngine
 from pymc_bias.engines.laplace.engine import GlmEngine
 from pymc_bias.engines.one_by_one import PSIS_METHOD, describe_failure, score_one_by_one
 from pymc_bias.engines.protocol import Context, Diagnostics, Fit, FitError, Scores, Terms
-from pymc_bias.engines.regression import RegressionEngine
+from pymc_bias.engines.regression import RegressionEngine, fit_in_name_order
 from pymc_bias.families.base import Family
 from pymc_bias.hosts.containers import arviz_loo
 
@@ -26,7 +26,7 @@ class McmcEngine(RegressionEngine):
     ) -> None:
         super().__init__(data, family)
         check_draw_matrix(
-            settings.draws * settings.chains,
+            settings.total_draws,
             data.n,
             "Use fewer rows, or prior='normal' without MCMC.",
         )
@@ -43,6 +43,19 @@ class McmcEngine(RegressionEngine):
 
 
 def _fit(
+    data: Regression,
+    family: Family,
+    prior: Prior,
+    settings: MCMC,
+    context: Context,
+    is_reported: bool,
+    terms: Terms,
+) -> Fit:
+    sample = partial(_sample, data, family, prior, settings, context, is_reported)
+    return fit_in_name_order(sample, data.layout, terms)
+
+
+def _sample(
     all_data: Regression,
     family: Family,
     prior: Prior,
@@ -56,9 +69,9 @@ def _fit(
 
     data, own = all_data.keep_terms(terms), tuple(range(len(terms)))
     shrinkage = prior if isinstance(prior, Shrinkage) else None
-    guide_prior = Normal(None if family.is_gaussian else 2.5) if shrinkage else prior
+    guide_prior = Normal(None if family.has_sigma else 2.5) if shrinkage else prior
     guide_engine: RegressionEngine
-    if family.is_gaussian:
+    if family.has_sigma:
         guide_engine = ConjugateEngine(data, guide_prior)  # type: ignore[arg-type]
     else:
         guide_engine = GlmEngine(data, family, guide_prior)  # type: ignore[arg-type]
@@ -84,7 +97,7 @@ def _fit(
     except (RuntimeError, FloatingPointError) as error:
         raise FitError(describe_failure(error)) from error
     # From the very arrays that were sampled, so that the two cannot fall out of step.
-    log_likelihood = draws.log_likelihood(Z, data)
+    log_likelihood = draws.log_likelihood(Z, data.rows)
     parameters = draws.beta if draws.sigma is None else np.column_stack([draws.beta, draws.sigma])
     parameters = parameters[:, np.ptp(parameters, axis=0) > 0]
     if is_reported and not context.is_fold and parameters.size:

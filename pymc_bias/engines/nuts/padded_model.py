@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.graph.replace import graph_replace
+from pytensor.graph.traversal import ancestors
 
 from pymc_bias.common.priors import R2D2, Shrinkage
 from pymc_bias.common.regression import Regression
 from pymc_bias.common.scales import ScaleDraws
 from pymc_bias.engines.posteriors import Conjugate, Draws, NormalApproximation
-from pymc_bias.engines.pymc_model import log_probit
 from pymc_bias.families.base import Family
 from pymc_bias.hosts.nuts import NutpieSampler, PymcSampler, Run, resolve_sampler
 from pymc_bias.hosts.priors import shrinkage_scales
@@ -58,56 +59,48 @@ def sample_regression(
     values |= {
         "Z": np.pad(Z, ((0, width - count), (0, 0))),
         "root": np.pad(guide.root, (0, width - count)),
-        "y": data.y,
-        "trials": data.trials,
-        "start": data.offset + guide.mean @ Z,
+        "y": data.rows.y,
+        "trials": data.rows.trials,
+        "start": data.rows.offset + guide.mean @ Z,
         "n_obs": np.float64(data.n),
     }
     if isinstance(guide, Conjugate):
         values["sigma_hat"] = np.sqrt(guide.rss / guide.dof)
         values["log_sigma_sd"] = np.sqrt(0.5 / guide.dof)
         values["flat_count"] = np.float64(data.n - guide.dof)
-    is_binary = family.name == "binomial" and bool((data.trials == 1).all())
     with _COMPILING:
-        compiled, used = _compile(family, is_binary, shrinkage, width, resolve_sampler(sampler))
+        compiled, used = _compile(family, shrinkage, width, resolve_sampler(sampler))
     chains = compiled.sample({name: values[name] for name in used}, run)
     flat = chains.values.reshape(run.chains * run.draws, -1)
     scales = None
     if shrinkage:
         scales = ScaleDraws(flat[:, width + 1 :][:, :count][:, shrunk], *flat[:, -2:].T.copy())
-    sigma = flat[:, width].copy() if family.is_gaussian else None
+    sigma = flat[:, width].copy() if family.has_sigma else None
     return Draws(family, flat[:, :count].copy(), sigma, scales), chains.divergences
 
 
 @lru_cache(maxsize=16)
 def _compile(
-    family: Family, is_binary: bool, shrinkage: Shrinkage | None, width: int, sampler: str
+    family: Family, shrinkage: Shrinkage | None, width: int, sampler: str
 ) -> tuple[Any, list[str]]:
-    with pm.Model() as model:
-        _define(family, is_binary, shrinkage, width)
+    with pm.Model(check_bounds=False) as model:
+        _define(family, shrinkage, width)
     compiled = (NutpieSampler if sampler == "nutpie" else PymcSampler)(model, "output")
-    return compiled, [variable.name for variable in model.data_vars]
+    needed = set(ancestors([*model.potentials, *model.deterministics]))  # nutpie refuses the rest
+    return compiled, [variable.name for variable in model.data_vars if variable in needed]
 
 
-class _Data(dict[str, Any]):
-    """Creates each `pm.Data` when it is first used, since nutpie refuses data it does not need."""
-
-    def __init__(self, width: int) -> None:
-        self.shapes = {"Z": (width, 3), "root": (width, width)}
-        self.shapes |= dict.fromkeys(_ROW_DATA, (3,)) | dict.fromkeys(_COLUMN_DATA, (width,))  # type: ignore[arg-type]
-        self.shapes |= dict.fromkeys(_SCALAR_DATA, ())  # type: ignore[arg-type]
-
-    def __missing__(self, name: str) -> Any:
-        return self.setdefault(name, pm.Data(name, np.ones(self.shapes[name])))
-
-
-def _define(family: Family, is_binary: bool, shrinkage: Shrinkage | None, width: int) -> None:
-    data, theta = _Data(width), pm.Flat("theta", shape=width)
+def _define(family: Family, shrinkage: Shrinkage | None, width: int) -> None:
+    shapes: dict[tuple[str, ...], tuple[int, ...]]
+    shapes = {_ROW_DATA: (3,), _COLUMN_DATA: (width,), _SCALAR_DATA: ()}
+    shapes |= {("Z",): (width, 3), ("root",): (width, width)}
+    data = {name: pm.Data(name, np.ones(s)) for names, s in shapes.items() for name in names}
+    theta = pm.Flat("theta", shape=width)
     sigma, logp, precision = pt.ones(()), -0.5 * pt.sum(data["spare"] * theta**2), data["precision"]
-    if family.is_gaussian:
+    if family.has_sigma:
         log_sigma = data["log_sigma_sd"] * pm.Flat("sigma_z")
         sigma = data["sigma_hat"] * pt.exp(log_sigma)
-        logp += (data["flat_count"] - data["n_obs"]) * log_sigma
+        logp += data["flat_count"] * log_sigma
     extras = []
     if shrinkage:
         shrunk, n_obs = data["shrunk"], None if isinstance(shrinkage, R2D2) else data["n_obs"]
@@ -123,19 +116,18 @@ def _define(family: Family, is_binary: bool, shrinkage: Shrinkage | None, width:
         move = sigma * pt.dot(theta, data["root"])
     beta, shift = data["centre"] + move, pt.dot(move, data["Z"])
     logp -= 0.5 * pt.sum(precision * (beta / sigma) ** 2)
-    pm.Potential("logp", logp + pt.sum(_log_likelihood(family, is_binary, data, shift, sigma)))
+    outcome = family.pymc_distribution(data["start"] + shift, data["trials"], sigma)
+    pm.Potential("logp", logp + _varying_part(pm.logp(outcome, data["y"]), theta).sum())
     pm.Deterministic("output", pt.concatenate([beta, sigma[None], *extras]))
 
 
-def _log_likelihood(family: Family, is_binary: bool, data: _Data, shift: Any, sigma: Any) -> Any:
-    """Without the constants and checks of PyMC's distributions, which would triple the cost."""
-    y, eta = data["y"], data["start"] + shift
-    if family.is_gaussian:
-        return -0.5 * ((y - data["start"] - shift) / sigma) ** 2
-    if family.name == "poisson":
-        return y * shift - pt.exp(eta)
-    if family.link == "logit":
-        return y * shift - data["trials"] * pt.softplus(eta)
-    if is_binary:
-        return log_probit((2 * y - 1) * eta)
-    return y * log_probit(eta) + (data["trials"] - y) * log_probit(-eta)
+def _varying_part(log_density: Any, parameter: Any) -> Any:
+    """Without the log factorials of the data, which would be most of the cost of each step."""
+    constants = [
+        node
+        for node in ancestors([log_density])
+        if node.owner and node.owner.op == pt.gammaln and parameter not in ancestors([node])
+    ]
+    return graph_replace(
+        log_density, {node: pt.zeros_like(node.owner.inputs[0], node.dtype) for node in constants}
+    )

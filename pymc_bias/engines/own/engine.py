@@ -12,6 +12,7 @@ from pymc_bias.common.convergence import largest_r_hat
 from pymc_bias.common.errors import InputError
 from pymc_bias.common.limits import check_draw_matrix
 from pymc_bias.common.regression import Layout, Regression
+from pymc_bias.common.rows import Rows
 from pymc_bias.common.sampling import MCMC
 from pymc_bias.engines.one_by_one import PSIS_METHOD, describe_failure, score_one_by_one
 from pymc_bias.engines.own.new_rows import Predictor, log_likelihood
@@ -39,10 +40,12 @@ class CustomSpecification:
         return CustomEngine(self, data, context)
 
     def rows(self, data: Regression) -> pd.DataFrame | None:
-        return None if self.table is None else self.table.iloc[data.rows]
+        return None if self.table is None else self.table.iloc[data.rows.positions]
 
 
 class CustomEngine:
+    reference = None
+
     def __init__(
         self, specification: CustomSpecification, data: Regression, context: Context
     ) -> None:
@@ -102,7 +105,7 @@ class CustomEngine:
 
 
 def rows_only(layout: Layout, n: int) -> Regression:
-    return Regression(layout, np.empty((0, n)), np.zeros(n), np.zeros(n), np.ones(n), np.arange(n))
+    return Regression(layout, np.empty((0, n)), Rows.of(np.zeros(n)))
 
 
 def _fit(

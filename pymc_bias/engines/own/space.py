@@ -13,7 +13,7 @@ from pymc_bias.common.left_out import LeftOut
 from pymc_bias.common.regression import Layout, Term
 from pymc_bias.design.screening import complete_rows
 from pymc_bias.design.table import Table
-from pymc_bias.engines.fitted import interval_ends
+from pymc_bias.engines.posteriors import interval_ends
 from pymc_bias.engines.protocol import Fit, Terms
 
 if TYPE_CHECKING:
@@ -91,9 +91,6 @@ class CustomSpace:
 
     def keep_terms(self, terms: Terms) -> "CustomSpace":
         return replace(self, layout=self.layout.keep(terms))
-
-    def model(self, count: int, fit: Fit) -> "FittedCustom":
-        return FittedCustom(self, self.layout.names(range(count)), fit)
 
 
 @dataclass(frozen=True, eq=False)

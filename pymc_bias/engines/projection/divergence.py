@@ -1,11 +1,11 @@
 """Project a reference model's predictions onto submodels, minimising KL divergence."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pymc_bias.common.rank import inverse_root
-from pymc_bias.common.regression import Regression
+from pymc_bias.common.rows import Rows
 from pymc_bias.engines.laplace.glm import Glm
 from pymc_bias.engines.posteriors import Draws
 from pymc_bias.families.base import Family
@@ -28,20 +28,22 @@ class Predictions:
             self.eta[draws][:, rows], None if self.sigma is None else self.sigma[draws]
         )
 
-    def log_likelihood(self, family: Family, data: Regression) -> np.ndarray:
+    def log_likelihood(self, family: Family, rows: Rows) -> np.ndarray:
         sigma = None if self.sigma is None else self.sigma[:, None]
-        return family.log_likelihood(data.y, self.eta.copy(), data.trials, sigma)
+        return family.log_density(rows, self.eta.copy(), sigma)
 
 
-def project(family: Family, Z: np.ndarray, data: Regression, reference: Predictions) -> Draws:
+def project(family: Family, Z: np.ndarray, rows: Rows, reference: Predictions) -> Draws:
     """The submodel closest to each draw."""
-    ridge, target = np.full(len(Z), RIDGE), reference.eta - data.offset
+    ridge, target = np.full(len(Z), RIDGE), reference.eta - rows.offset
     if reference.sigma is not None:
         beta = _least_squares(Z, 1.0, target)
         missed = np.subtract(target, beta @ Z, out=target)
-        return Draws(family, beta, np.sqrt(reference.sigma**2 + np.vecdot(missed, missed) / data.n))
-    means = family.mean(reference.eta) * data.trials
-    glm = Glm(family, data, means.mean(axis=0))
+        return Draws(
+            family, beta, np.sqrt(reference.sigma**2 + np.vecdot(missed, missed) / len(rows))
+        )
+    means = family.mean(reference.eta) * rows.trials
+    glm = Glm(family, replace(rows, y=means.mean(axis=0)))
     centre = glm.mode(Z, ridge)
     beta = centre.beta + _least_squares(Z, centre.sites[3], target - target.mean(axis=0))
     glm.fit_responses(Z, means, ridge, beta)
@@ -57,8 +59,8 @@ class Clusters:
     variances: np.ndarray
 
     @classmethod
-    def of(cls, family: Family, data: Regression, reference: Predictions, count: int) -> "Clusters":
-        means = family.mean(reference.eta) * data.trials
+    def of(cls, family: Family, rows: Rows, reference: Predictions, count: int) -> "Clusters":
+        means = family.mean(reference.eta) * rows.trials
         averaging, shares = _k_means(reference.eta, count)
         centres = averaging @ means
         if reference.sigma is None:
@@ -70,13 +72,13 @@ class Clusters:
         self, residuals: np.ndarray, remainders: np.ndarray, floor: float
     ) -> np.ndarray:
         """Minus the divergence, up to a constant, for candidates × columns × rows."""
-        pulls = (remainders.reshape(-1, residuals.shape[1]) @ residuals.T).reshape(
+        crosses = (remainders.reshape(-1, residuals.shape[1]) @ residuals.T).reshape(
             *remainders.shape[:2], -1
         )
         lengths, axes = np.linalg.eigh(remainders @ remainders.mT)
         is_real = lengths > np.maximum(floor, 1e-12 * lengths[:, -1:])
         explained = np.sum(
-            (axes.mT @ pulls) ** 2 / np.where(is_real, lengths, np.inf)[..., None], axis=1
+            (axes.mT @ crosses) ** 2 / np.where(is_real, lengths, np.inf)[..., None], axis=1
         )
         n = residuals.shape[1]
         missed = np.maximum(np.vecdot(residuals, residuals) - explained, 0) / n

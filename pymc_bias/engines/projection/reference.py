@@ -8,6 +8,7 @@ import numpy as np
 from pymc_bias.common.errors import InputError
 from pymc_bias.common.limits import MAX_DRAW_VALUES
 from pymc_bias.design.design import Design
+from pymc_bias.engines.protocol import EngineFactory
 
 _FEWEST_DRAWS, _MOST_DRAWS = 50, 4000
 
@@ -38,7 +39,7 @@ class Reference:
         return cls(mean, sigma, _mean_of=family, _response=fitted_response(fit))
 
 
-def read_reference(reference: Reference, design: Design) -> Any:
+def read_reference(reference: Reference, design: Design) -> EngineFactory:
     """What makes projection engines from these draws."""
     from pymc_bias.engines.projection.divergence import Predictions
     from pymc_bias.engines.projection.engine import ReweightedReference
@@ -47,10 +48,10 @@ def read_reference(reference: Reference, design: Design) -> Any:
         raise InputError(
             "Give reference= as pb.Reference.from_fit(fit, model) or pb.Reference(eta, sigma)."
         )
-    family, data = design.encoder.response.family, design.regression
+    family, data = design.family, design.regression
     if reference._mean_of not in (None, family.name):
         raise InputError(f"The reference is a {reference._mean_of} model. Give that as family=.")
-    if family.is_gaussian == (reference.sigma is None):
+    if family.has_sigma == (reference.sigma is None):
         raise InputError(
             "A reference has draws of sigma exactly when family='gaussian'. Mend one of them."
         )
@@ -63,7 +64,7 @@ def read_reference(reference: Reference, design: Design) -> Any:
         raise InputError(
             f"A reference needs at least {_FEWEST_DRAWS} finite draws, and one positive σ for each."
         )
-    if reference._response is not None and not np.allclose(reference._response[rows], data.y):
+    if reference._response is not None and not np.allclose(reference._response[rows], data.rows.y):
         raise InputError(
             "The reference was fitted to another response, to rows in another order, or with the "
             "other label as the success. Give the search the same rows and coding."
@@ -72,7 +73,7 @@ def read_reference(reference: Reference, design: Design) -> Any:
     predictions = Predictions(eta, sigma).take(slice(None, None, -(-len(eta) // most)), rows)
     if reference._mean_of:
         predictions = Predictions(family.linear_predictor(predictions.eta), predictions.sigma)
-    return ReweightedReference(family, predictions, predictions.log_likelihood(family, data))
+    return ReweightedReference(family, predictions, predictions.log_likelihood(family, data.rows))
 
 
 def _draws_first(draws: Any) -> np.ndarray:

@@ -18,13 +18,15 @@ from pymc_bias.engines.conjugate.engine import exact_fit_error
 from pymc_bias.engines.laplace.glm import Glm
 from pymc_bias.engines.posteriors import Draws
 from pymc_bias.engines.protocol import Context, Diagnostics, Fit, Scores, Terms
-from pymc_bias.engines.regression import RegressionEngine
+from pymc_bias.engines.regression import RegressionEngine, fit_in_name_order
 from pymc_bias.engines.shrinkage.kernel import run_chain
 from pymc_bias.engines.shrinkage.ridge import Ridge
-from pymc_bias.families.base import GAUSSIAN, Family
+from pymc_bias.families import GAUSSIAN, Family
 
 MAX_SHRUNK_COLUMNS = 500
+"""A sweep of the sampler costs the cube of this."""
 _CHAINS, _WARM_UP, _DRAWS = 4, 100, 250
+"""The scales mix within a few sweeps, so this leaves an elpd within about 0.2."""
 
 Conditional = tuple[np.ndarray, np.ndarray]
 
@@ -48,7 +50,7 @@ class _ShrinkageEngine(RegressionEngine):
             remedy,
         )
         if terms not in self._latest:
-            self._latest = {terms: self._fit(terms)}
+            self._latest = {terms: fit_in_name_order(self._fit, self.layout, terms)}
         return self._latest[terms]
 
     def score_independent(
@@ -84,8 +86,9 @@ class GaussianShrinkageEngine(_ShrinkageEngine):
     def __init__(self, data: Regression, prior: Shrinkage, context: Context) -> None:
         super().__init__(data, GAUSSIAN, prior, context)
         check_draw_matrix(_CHAINS * _DRAWS, data.n, "With so many rows, use prior='normal'.")
+        # More rows pin the scales down, so fewer draws rank as well.
         self.ranking_draws = int(np.clip(25_600 // data.n, 32, 200))
-        y = data.y - data.offset
+        y = data.rows.y - data.rows.offset
         self._centre = y.mean() if self.layout.is_intercept.any() else 0.0
         self._y = y - self._centre
 
@@ -158,8 +161,8 @@ class GlmShrinkageEngine(_ShrinkageEngine):
         sample: Callable[[Terms], Fit],
     ) -> None:
         super().__init__(data, family, prior, context)
-        self._glm, self._sample = Glm(family, data), sample
-        self._constant = family.log_constant(data.y, data.trials)
+        self._glm, self._sample = Glm(family, data.rows), sample
+        self._constant = self._glm.family.log_constant(data.rows)
 
     def _fit(self, terms: Terms) -> Fit:
         return self._sample(terms)

@@ -88,15 +88,15 @@ def _move_local(
     """Metropolis steps on one column's variance, each O(1). Returns the change in log evidence."""
     width, covariance = len(swept) - 1, -swept[j, j]
     old = _variance(is_r2d2, state[j], state[-1])
-    information, pull = max(1 / covariance - 1 / old, 0.0), swept[j, width] / covariance
-    rss_without, others = swept[width, width] + pull * swept[j, width], 0.0
+    information, cross = max(1 / covariance - 1 / old, 0.0), swept[j, width] / covariance
+    rss_without, others = swept[width, width] + cross * swept[j, width], 0.0
     for k in range(width if is_r2d2 else 0):
         others += math.exp(state[k]) if k != j else 0.0
     best, first, evidence = -np.inf, 0.0, 0.0
     for spread in (0.0, 6.0, 2.5, 2.5):
         local = state[j] + spread * rng.standard_normal()
         variance = _variance(is_r2d2, local, state[-1])
-        rss = rss_without - pull * pull * variance / (1 + information * variance)
+        rss = rss_without - cross * cross * variance / (1 + information * variance)
         fit = -0.5 * math.log1p(information * variance) - dof / 2 * math.log(rss)
         if is_r2d2:
             target = fit + _log_r2d2(shapes, width, local, others + math.exp(local))

@@ -16,7 +16,7 @@ class Ridge:
         self._spread = self.root @ Z
         self.mean = (self._spread @ y) @ self.root
         self._residual = y - self.mean @ Z
-        self._slack = 1 - np.einsum("ij,ij->j", self._spread, self._spread)
+        self._complement = 1 - np.einsum("ij,ij->j", self._spread, self._spread)
         self.rss = float(self._residual @ self._residual + precision @ self.mean**2)
         proper = precision[precision > 0]
         self.dof = len(y) - len(precision) + len(proper)
@@ -27,7 +27,7 @@ class Ridge:
         return self._log_volume - self.dof / 2 * np.log(self.rss)
 
     def loo(self) -> np.ndarray:
-        return student_loo(self._residual, self._slack, self.rss, self.dof)
+        return student_loo(self._residual, self._complement, self.rss, self.dof)
 
     def try_blocks(
         self, blocks: np.ndarray, precision: np.ndarray
@@ -37,10 +37,10 @@ class Ridge:
         remainders = (flat - flat @ self._spread.T @ self._spread).reshape(blocks.shape)
         root = np.linalg.inv(np.linalg.cholesky(blocks @ remainders.mT + np.diag(precision)))
         units = np.einsum("kab,kbi->kai", root, remainders)
-        pulls = np.einsum("kab,kb->ka", root, blocks @ self._residual)
-        rss = self.rss - np.vecdot(pulls, pulls)
-        residual = self._residual - np.einsum("ka,kai->ki", pulls, units)
-        slack = self._slack - np.einsum("kai,kai->ki", units, units)
+        crosses = np.einsum("kab,kb->ka", root, blocks @ self._residual)
+        rss = self.rss - np.vecdot(crosses, crosses)
+        residual = self._residual - np.einsum("ka,kai->ki", crosses, units)
+        complement = self._complement - np.einsum("kai,kai->ki", units, units)
         volume = np.log(np.linalg.diagonal(root) * np.sqrt(precision)).sum(axis=1)
         evidence = self._log_volume + volume - self.dof / 2 * np.log(rss)
-        return evidence, student_loo(residual, slack, rss[:, None], self.dof)
+        return evidence, student_loo(residual, complement, rss[:, None], self.dof)

@@ -1,6 +1,5 @@
 """ArviZ's elpd results and comparison tables."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -12,6 +11,7 @@ from pymc_bias.common.correction import sum_se
 from pymc_bias.common.errors import InputError
 from pymc_bias.common.pareto import HIGH_PARETO_K
 from pymc_bias.hosts.adapter.fits import is_arviz_1
+from pymc_bias.hosts.sampler_guards import quiet
 
 SCALES = {"log": 1.0, "negative_log": -1.0, "deviance": -2.0}
 ELPD_COLUMNS = ("elpd", "elpd_loo", "elpd_waic", "elpd_kfold")
@@ -114,7 +114,7 @@ def quiet_loo(fit: Any, var_name: str | None = None) -> Elpd:
     """`az.loo` without its warning on Pareto k, which our results report model by model."""
     import arviz as az
 
-    with warnings.catch_warnings(action="ignore"):
+    with quiet():
         return cast(Elpd, read_elpd(az.loo(fit, pointwise=True, var_name=var_name)))
 
 
@@ -124,7 +124,7 @@ def quiet_waic(fit: Any, var_name: str) -> Elpd:
 
     if is_arviz_1():
         raise InputError("This ArviZ has no WAIC. Compare the fits by LOO, with pb.compare.")
-    with warnings.catch_warnings(action="ignore"):
+    with quiet():
         return cast(Elpd, read_elpd(az.waic(fit, pointwise=True, var_name=var_name)))
 
 

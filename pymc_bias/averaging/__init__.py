@@ -1,0 +1,1 @@
+"""The model average: the posterior over all subsets of terms."""

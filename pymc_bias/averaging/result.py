@@ -1,0 +1,206 @@
+"""What `model_average` returns."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from pymc_bias.averaging import plots, text
+from pymc_bias.averaging.average import HIGH_INCLUSION_SE, Average
+from pymc_bias.common.checks import check_count
+from pymc_bias.common.convergence import HIGH_R_HAT
+from pymc_bias.common.errors import InputError, listing
+from pymc_bias.common.left_out import LeftOut
+from pymc_bias.common.limits import check_draw_matrix
+from pymc_bias.common.pareto import psis_loo
+from pymc_bias.common.presentable import Presentable
+from pymc_bias.common.standardise import Standardiser
+from pymc_bias.common.summary import Summary, left_out_notes, set_aside_notes
+from pymc_bias.design.design import Design
+from pymc_bias.design.types import ColumnLike, RowsLike
+from pymc_bias.engines.fitted import FittedRegression
+from pymc_bias.engines.posteriors import Draws, row_blocks
+from pymc_bias.engines.protocol import Fit
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+METHOD = "model average with PSIS-LOO"
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class ModelAverage(Presentable):
+    """The posterior over all subsets of terms. Nothing was chosen, so nothing needs correcting.
+
+    Attributes:
+        description: The response and its family, in words.
+        n: Rows used.
+        left_out: Rows that no model used.
+        forced: Terms that are in every model, apart from the intercept.
+        r_hat: The largest split R-hat, of σ, the prior scale τ and the number of terms.
+        converged: R-hat is below 1.05, and every `inclusion_se` below 0.05.
+        verdict: The conclusion in plain words.
+        cautions: Reasons to doubt it, and what was left out in reaching it.
+    """
+
+    description: str
+    n: int
+    left_out: LeftOut
+    forced: tuple[str, ...]
+    r_hat: float
+    converged: bool
+    verdict: str
+    cautions: tuple[str, ...]
+    _terms: pd.DataFrame
+    _columns: tuple[str, ...]
+    _set_aside: dict[str, str]
+    _design: Design
+    _draws: Draws
+    _tau: np.ndarray
+    _chains: int
+
+    @property
+    def inclusion(self) -> pd.Series:
+        """Each term's posterior probability of being in the model, the likeliest first."""
+        return self._terms["inclusion"].copy()
+
+    @property
+    def inclusion_se(self) -> pd.Series:
+        """The Monte Carlo standard error of `inclusion`, from how the chains differ."""
+        return self._terms["inclusion_se"].copy()
+
+    @property
+    def set_aside(self) -> dict[str, str]:
+        """Terms that are in no model, with the reason."""
+        return dict(self._set_aside)
+
+    def coefficients(self, *, prob: float = 0.9) -> pd.DataFrame:
+        """Each column's `mean`, `sd`, `lower` and `upper`, with 0 for a model that lacks it."""
+        return self._model.coefficients(prob).reindex(self._columns, fill_value=0.0)
+
+    def predict(
+        self,
+        new_data: RowsLike,
+        *,
+        prob: float = 0.9,
+        offset: ColumnLike | None = None,
+        trials: ColumnLike | None = None,
+    ) -> pd.DataFrame:
+        """The `mean` with its interval, and `lower` and `upper` for a new observation."""
+        return self._model.predict(new_data, prob, offset=offset, trials=trials)
+
+    def log_predictive(
+        self,
+        new_data: RowsLike,
+        *,
+        y: ColumnLike | None = None,
+        offset: ColumnLike | None = None,
+        trials: ColumnLike | None = None,
+    ) -> np.ndarray:
+        """The log predictive density of each new row."""
+        return self._model.log_predictive(new_data, y=y, offset=offset, trials=trials)
+
+    def loo(self) -> Any:
+        """An ArviZ LOO result for `compare` or `az.compare`, by PSIS."""
+        (Z, rows), beta = self._model.standardised(), self._draws.beta
+        blocks = (self._draws.log_likelihood(Z, rows, b) for b in row_blocks(self.n, len(beta)))
+        pointwise, pareto_k = np.hstack([psis_loo(np.ascontiguousarray(b.T)) for b in blocks])
+        fit = Fit(pointwise, self._draws, METHOD, pareto_k=pareto_k)
+        return FittedRegression(self._design, self._design.models[0], fit).loo()
+
+    def draws(self, *, draws: int | None = None, log_likelihood: bool | None = None) -> Any:
+        """`beta`, `sigma`, `tau` and each term's `included`, in the container of `pm.sample`.
+
+        Args:
+            draws: Draws in each chain; by default all that were kept.
+            log_likelihood: Whether to store it. By default it is stored up to 250 million values.
+        """
+        from pymc_bias.hosts.containers import draws_container
+
+        kept = len(self._tau) // self._chains
+        if (draws := kept if draws is None else check_count("draws", draws)) > kept:
+            raise InputError(f"There are {kept} draws in each chain. Give model_average draws=.")
+        check_draw_matrix(draws * self._chains, len(self._columns), "Ask for fewer draws.")
+        chosen = np.linspace(0, len(self._tau), draws * self._chains, endpoint=False).astype(int)
+        sample, (Z, rows), layout = (
+            self._draws.take(chosen),
+            self._model.standardised(),
+            self._model.data.layout,
+        )
+        own = range(len(layout.terms))
+        raw = sample.beta @ Standardiser(self._model.data).to_raw(own)
+        beta = pd.DataFrame(raw, columns=layout.column_names(own))
+        is_in = np.logical_or.reduceat(sample.beta != 0, layout.starts[:-1], axis=1)
+        included = pd.DataFrame(is_in, columns=[term.name for term in layout.terms])
+        variables = {
+            "beta": (
+                ("coefficient",),
+                beta.reindex(columns=self._columns, fill_value=0.0).to_numpy(),
+            ),
+            "included": (
+                ("term",),
+                included.reindex(columns=self._terms.index, fill_value=False).to_numpy(int),
+            ),
+            "tau": ((), self._tau[chosen]),
+        } | ({} if sample.sigma is None else {"sigma": ((), sample.sigma)})
+        coords = {"coefficient": list(self._columns), "term": list(self._terms.index)}
+        return draws_container(
+            variables,
+            coords | {"obs": self._design.labels},
+            self._chains,
+            rows.y,
+            lambda block: sample.log_likelihood(Z, rows, block),
+            log_likelihood,
+        )
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Plot the inclusion probabilities of the likeliest terms."""
+        return plots.inclusion(self, ax)
+
+    def _summary(self) -> Summary:
+        return text.summarise(self)
+
+    @cached_property
+    def _model(self) -> FittedRegression:
+        return FittedRegression(
+            self._design, self._design.models[0], Fit(np.empty(0), self._draws, METHOD)
+        )
+
+
+def describe_average(average: Average, design: Design, forced: tuple[int, ...]) -> ModelAverage:
+    layout = design.regression.layout
+    columns = {"inclusion": average.inclusion, "inclusion_se": average.inclusion_se}
+    terms = pd.DataFrame(columns, pd.Index([term.name for term in layout.terms], name="term"))
+    terms = terms[[not term.is_intercept for term in layout.terms]]
+    terms = terms.sort_values("inclusion", ascending=False, kind="stable")
+    forced_names = layout.names(forced)
+    likely = terms.index[terms["inclusion"] > 0.5].difference(forced_names, sort=False)
+    verdict = "No term is more likely in the model than out."
+    if len(likely):
+        verdict = f"More likely in the model than out: {listing(likely, at_most=12)}."
+    converged = average.r_hat < HIGH_R_HAT and average.largest_se < HIGH_INCLUSION_SE
+    disagreement = (
+        f"The chains disagree (R-hat {average.r_hat:.2f}; an inclusion probability has an error "
+        f"of {average.largest_se:.2f}). Raise draws=, or drop terms that nearly duplicate others."
+    )
+    set_aside = {layout.terms[term].name: why for term, why in average.set_aside.items()}
+    notes = *left_out_notes(design.left_out), *set_aside_notes(set_aside)
+    return ModelAverage(
+        description=design.description,
+        n=design.regression.n,
+        left_out=design.left_out,
+        forced=forced_names,
+        r_hat=average.r_hat,
+        converged=converged,
+        verdict=verdict,
+        cautions=notes if converged else (disagreement, *notes),
+        _terms=terms,
+        _columns=tuple(layout.column_names(range(len(layout.terms)))),
+        _set_aside=set_aside,
+        _design=design.keep_terms(average.terms),
+        _draws=average.draws,
+        _tau=average.tau,
+        _chains=average.chains,
+    )

@@ -1,0 +1,94 @@
+"""Successes in a known number of trials. A Bernoulli response has one trial a row."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import special
+
+from pymc_bias.common.rows import Rows
+from pymc_bias.families.base import GlmFamily, RowDensity
+
+if TYPE_CHECKING:
+    from pytensor.tensor import TensorVariable
+
+
+def _logit_density(y: float, trials: float, eta: float) -> tuple[float, float, float]:
+    odds = math.exp(-abs(eta))
+    larger = 1 / (1 + odds)
+    mean = larger if eta > 0 else odds * larger
+    value = y * eta - trials * (max(eta, 0.0) - math.log(larger))
+    return value, y - trials * mean, trials * odds * larger * larger
+
+
+def _probit_density(y: float, trials: float, eta: float) -> tuple[float, float, float]:
+    value, slope, weight = 0.0, 0.0, 0.0
+    for count, sign in ((y, 1.0), (trials - y, -1.0)):
+        if count > 0:
+            z = sign * eta
+            log_normal = -0.5 * z * z - 0.5 * math.log(2 * math.pi)
+            if z > -25:
+                cdf = 0.5 * math.erfc(-z * 0.5**0.5)
+                hazard = math.exp(log_normal) / cdf
+                log_cdf, excess = math.log(cdf), hazard + z
+            else:  # Laplace's continued fraction, where the cdf would soon underflow
+                excess = 1 / (-z + 2 / (-z + 3 / (-z + 4 / -z)))
+                hazard, log_cdf = excess - z, log_normal - math.log(excess - z)
+            value += count * log_cdf
+            slope += count * sign * hazard
+            weight += count * hazard * excess
+    return value, slope, weight
+
+
+class Binomial(GlmFamily):
+    name = "binomial"
+    links = ("logit", "probit")
+    expected = (
+        "0 and 1, booleans or two labels (write C(y) for other codes); or counts of successes no "
+        "larger than trials="
+    )
+    has_trials = True
+    intercept_scale = 2.5  # McLatchie and Vehtari's
+
+    @property
+    def latent_scale(self) -> float:
+        return np.pi / np.sqrt(3) if self._is_logit else 1.0
+
+    @property
+    def row_density(self) -> RowDensity:
+        return _logit_density if self._is_logit else _probit_density
+
+    def is_invalid(self, rows: Rows) -> np.ndarray:
+        return (rows.y < 0) | (rows.y % 1 != 0) | (rows.y > rows.trials)
+
+    def mean(self, eta: np.ndarray) -> np.ndarray:
+        return (special.expit if self._is_logit else special.ndtr)(eta)
+
+    def linear_predictor(self, mean: np.ndarray) -> np.ndarray:
+        return (special.logit if self._is_logit else special.ndtri)(mean.clip(1e-300, 1 - 1e-16))
+
+    def average_mean(self, eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        return np.exp(self.tilted_moments(Rows.of(np.ones(len(eta))), eta, variance)[0])
+
+    def log_constant(self, rows: Rows) -> np.ndarray:
+        if self.is_binary(rows):
+            return np.zeros(len(rows))
+        return -np.log1p(rows.trials) - special.betaln(rows.y + 1, rows.trials - rows.y + 1)
+
+    def sample(
+        self, rows: Rows, eta: np.ndarray, sigma: np.ndarray | None, rng: np.random.Generator
+    ) -> np.ndarray:
+        return rng.binomial(rows.trials.astype(np.int64), self.mean(eta))
+
+    def pymc_distribution(
+        self, eta: "TensorVariable", trials: "TensorVariable", sigma: "TensorVariable | None"
+    ) -> "TensorVariable":
+        import pymc as pm
+
+        if not self._is_logit:  # as log odds, a probit's tails do not round to 0 and 1
+            eta = pm.logcdf(pm.Normal.dist(), eta) - pm.logcdf(pm.Normal.dist(), -eta)
+        return pm.Binomial.dist(trials, logit_p=eta)
+
+    @property
+    def _is_logit(self) -> bool:
+        return self.link == "logit"

@@ -1,0 +1,66 @@
+"""Counts whose variance equals their mean."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import special
+
+from pymc_bias.common.rows import Rows
+from pymc_bias.families.base import GlmFamily, RowDensity
+
+if TYPE_CHECKING:
+    from pytensor.tensor import TensorVariable
+
+
+def _density(y: float, log_y: float, eta: float) -> tuple[float, float, float]:
+    # Measured from the row's own peak, so that a count of 10¹² keeps its digits.
+    gap = min(eta, 600.0) - log_y
+    if y > 1e6 and abs(gap) < 1:
+        excess = y * math.expm1(gap)
+        return y * gap - excess, -excess, y + excess
+    mean = math.exp(min(eta, 600.0))
+    return y * gap + y - mean, y - mean, mean
+
+
+class Poisson(GlmFamily):
+    name = "poisson"
+    links = ("log",)
+    expected = "counts (0, 1, 2, …). For rates, model the count and give an offset"
+    intercept_scale = 25.0  # wide, because a log rate has no natural unit
+
+    @property
+    def row_density(self) -> RowDensity:
+        return _density
+
+    def row_input(self, rows: Rows) -> np.ndarray:
+        return np.log(np.maximum(rows.y, 1e-300))
+
+    def is_invalid(self, rows: Rows) -> np.ndarray:
+        return (rows.y < 0) | (rows.y % 1 != 0)
+
+    def mean(self, eta: np.ndarray) -> np.ndarray:
+        return np.exp(eta)
+
+    def linear_predictor(self, mean: np.ndarray) -> np.ndarray:
+        return np.log(np.maximum(mean, 1e-300))
+
+    def average_mean(self, eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        return np.exp(eta + variance / 2)
+
+    def log_constant(self, rows: Rows) -> np.ndarray:
+        y, large = rows.y, np.maximum(rows.y, 1e4)
+        stirling = -0.5 * np.log(2 * np.pi * large) - 1 / (12 * large)
+        return np.where(y < large, special.xlogy(y, y) - y - special.gammaln(y + 1), stirling)
+
+    def sample(
+        self, rows: Rows, eta: np.ndarray, sigma: np.ndarray | None, rng: np.random.Generator
+    ) -> np.ndarray:
+        return rng.poisson(np.exp(np.minimum(eta, 40)))  # NumPy refuses a larger mean
+
+    def pymc_distribution(
+        self, eta: "TensorVariable", trials: "TensorVariable", sigma: "TensorVariable | None"
+    ) -> "TensorVariable":
+        import pymc as pm
+
+        return pm.Poisson.dist(pm.math.exp(eta))

@@ -1,0 +1,154 @@
+"""The wording of a search's conclusion, the facts behind it, and the reasons to doubt it."""
+
+import numpy as np
+
+from pymc_bias.common.convergence import HIGH_R_HAT
+from pymc_bias.common.errors import listing
+from pymc_bias.common.pareto import HIGH_PARETO_K
+from pymc_bias.common.summary import counted, left_out_notes, set_aside_notes
+from pymc_bias.search.path import Path
+from pymc_bias.search.result import SearchPath
+from pymc_bias.search.rules import Choice
+from pymc_bias.search.validation import Validation
+
+_RULES = {
+    "average": "The size is where further terms add little to the average over all models, in "
+    "which a term has probability P(in).",
+    "validated": "The size is the peak of the held-out column, if that clearly beats size 0.",
+    "corrected": "The size is the peak of the corrected column, which is the published rule.",
+    "reference": "The size is the smallest that predicts about as well as the reference.",
+}
+_ESTIMATES = {
+    "averaged": "Estimates are the model average's, projected onto the chosen terms.",
+    "refit": "Estimates are a refit, which takes the chosen terms as given.",
+    "projected": "Estimates are the reference's, projected onto the chosen terms.",
+}
+
+
+def verdict_of(result: SearchPath) -> str:
+    size, terms = result.size, listing(result.order[: result.size], at_most=12)
+    verdict = f"Suggested size {size}: {terms or 'no searched term'}."
+    if result.validated_elpd is not None:
+        verdict += f" Validated elpd {result.validated_elpd:,.1f} (se {result.validated_se:,.1f})."
+    else:
+        elpd = result.table["elpd"][size]
+        verdict += f" Its LOO elpd, {elpd:,.1f}, is not validated and may be optimistic."
+    if result.test_elpd is not None:
+        verdict += (
+            f" Test elpd {result.test_elpd:,.1f} (se {result.test_se:,.1f}) on "
+            f"{counted(result.test_rows, 'row')}."
+        )
+    return verdict
+
+
+def remarks_of(
+    result: SearchPath, validation: Validation | None, choice: Choice
+) -> tuple[str, ...]:
+    remarks = [
+        f"Method: {'; '.join(result.table['method'].unique())}.",
+        f"The search stopped at size {len(result.order)} because {result.stop_reason}.",
+    ]
+    if result.forced:
+        remarks.append(f"In every model: {listing(result.forced)}.")
+    if result.method == "projection":
+        remarks.append(
+            f"The reference{', the model average,' if result.average else ' model'} has elpd "
+            f"{result.reference_elpd:,.1f}. The order-statistic correction is for LOO rankings, "
+            f"and is not applied."
+        )
+    remarks.append(f"{_RULES[result.rule]} {_ESTIMATES[result.estimates]}")
+    if validation:
+        low, high = min(choice.fold_sizes), max(choice.fold_sizes)
+        headline = f"The headline is that column at size {low}, which every fold took."
+        if low < high:
+            headline = f"The headline lets each fold take its own size, from {low} to {high}."
+        deals, folds = validation.times_held_out, counted(len(validation.folds), "fold")
+        if deals.min() == deals.max() > 1:
+            folds = f"{len(validation.folds) // deals[0]} folds, dealt {deals[0]} times"
+        remarks.append(
+            f"The held-out column repeats the search in {folds}, and scores "
+            f"each size on the rows that a fold left out. {headline}"
+        )
+        if (held := len(validation.rows)) < result.n:
+            remarks.append(f"The folds hold out {held:,} rows, scaled to all {result.n:,}.")
+    return tuple(remarks)
+
+
+def cautions_of(
+    result: SearchPath, path: Path, validation: Validation | None, doubts: list[str]
+) -> tuple[str, ...]:
+    """`doubts` are those of the run and of the size rule."""
+    cautions = [f"Incomplete: {result.stop_reason}. The finished steps are kept."]
+    cautions = [*cautions[result.complete :], *doubts, *_sampling_doubts(result, path)]
+    if result.average and not result.average.converged:
+        cautions.append(
+            "The chains of the model average disagree, so the size and the estimates depend on "
+            "random_seed. Merge or drop terms that nearly duplicate each other."
+        )
+    if doubtful := [size for size, fit in enumerate(path.fits) if fit.is_doubtful]:
+        cautions.append(
+            f"Expectation propagation is in doubt at size {listing(doubtful)}, and there are too "
+            f"many rows to check it by MCMC. A narrower prior makes it more accurate."
+        )
+    if validation:
+        cautions += _fold_doubts(result, validation)
+    return (*cautions, *_omissions(result))
+
+
+def _fold_doubts(result: SearchPath, validation: Validation) -> list[str]:
+    folds, doubts = validation.folds, []
+    if high := sum(fold.pareto_k > HIGH_PARETO_K for fold in folds):
+        doubts.append(
+            f"Reweighting the reference was unreliable in {high} of {len(folds)} folds (high "
+            f"Pareto k), which makes validation optimistic. Use more folds, or prior= to refit."
+        )
+    doubtful = sum(any(fit.is_doubtful for fit in fold.fits[: fold.size + 1]) for fold in folds)
+    if doubtful and result.estimates == "refit":
+        doubts.append(
+            f"Expectation propagation was in doubt in {doubtful} of {len(folds)} folds, so the "
+            f"validated elpd is of an approximate fit. To sample instead, use inference='mcmc'."
+        )
+    if (failed := [fold.failures[0].error for fold in folds if fold.failures]) and not len(
+        result.failures
+    ):
+        doubts.append(f"Fits failed in {len(failed)} of {len(folds)} folds, first: {failed[0]}")
+    return doubts
+
+
+def _sampling_doubts(result: SearchPath, path: Path) -> list[str]:
+    """Only for models that bear on the suggestion: a loser or an over-fitted size does not."""
+    table = result.table.head(result.size + 2)
+    checks = [
+        ("pareto_k", HIGH_PARETO_K, f"Pareto k is above {HIGH_PARETO_K}", "LOO is rough there"),
+        ("divergences", 0, "Sampling diverged", "try pb.MCMC(target_accept=0.99)"),
+        ("r_hat", HIGH_R_HAT, f"R-hat is above {HIGH_R_HAT}", "try pb.MCMC(draws=4000)"),
+    ]
+    doubts = []
+    for column, limit, problem, remedy in checks if "pareto_k" in table else []:
+        is_unused = column == "pareto_k" and result.validated_elpd and result.method == "projection"
+        if len(sizes := table.index[table[column] > limit]) and not is_unused:
+            is_loo = result.method == "loo"
+            where = f"at size {listing(sizes)}" if is_loo else "in the reference model"
+            doubts.append(f"{problem} {where}; {remedy}.")
+    sampled = [
+        s.diagnostics[:, 2] for s in path.steps[: result.size + 1] if s.diagnostics is not None
+    ]
+    if stuck := int(np.sum(np.concatenate([[], *sampled]) > 2 * HIGH_R_HAT - 1)):
+        doubts.append(
+            f"The chains of {counted(stuck, 'candidate')} disagree, so the ranking may be wrong; "
+            f"see .candidates(size), and try pb.MCMC(draws=4000)."
+        )
+    return doubts
+
+
+def _omissions(result: SearchPath) -> list[str]:
+    notes, failures = (
+        left_out_notes(result.left_out) + set_aside_notes(result.set_aside),
+        result.failures,
+    )
+    if len(failures):
+        notes.append(
+            f"{counted(len(failures), 'fit')} failed, of {listing(failures['term'].unique())}; see "
+            f".failures. The first error: {failures['error'][0]}"
+        )
+    return notes
