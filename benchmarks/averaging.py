@@ -1,11 +1,10 @@
-"""The default size and estimates on simulated data: noise, lost elpd, coverage and the headline."""
+"""The default size and estimates on simulated data: noise, lost elpd and coverage."""
 
 import argparse
 
 import numpy as np
 import pandas as pd
-from common import show
-from scipy import special
+from common import PUBLISHED, show
 
 import pymc_bias as pb
 
@@ -25,15 +24,21 @@ SETTINGS = {
 }
 
 
-def simulate(rng, n, p, rho, effects, binary=False):
+def simulate(rng, n, p, rho, effects):
     """Fitted rows, test rows and the true slopes."""
     total, beta = n + TEST_ROWS, np.pad(np.array(effects, float), (0, p - len(effects)))
     X = np.sqrt(1 - rho) * rng.standard_normal((total, p), dtype=np.float32)
     if rho:
         X += np.sqrt(rho) * rng.standard_normal((total, p // 5)).repeat(5, axis=1)
-    eta = X @ beta
-    y = rng.random(total) < special.expit(eta) if binary else eta + rng.standard_normal(total)
+    y = X @ beta + rng.standard_normal(total)
     return (X[:n], y[:n]), (X[n:], y[n:]), pd.Series(beta).add_prefix("x")
+
+
+def best_slopes(beta, rho, chosen):
+    """The true slopes of a model of these predictors alone, which stand in for correlated ones."""
+    block, rows = np.arange(len(beta)) // 5, beta.index.get_indexer(chosen)
+    covariance = rho * (block[rows, None] == block) + (1 - rho) * np.eye(len(beta))[rows]
+    return np.linalg.solve(covariance[:, rows], covariance @ beta.to_numpy())
 
 
 def covered(table, truth):
@@ -55,10 +60,10 @@ def noise(count, seed):
     show(rows)
 
 
-def one_data_set(rng, setting, validate):
+def one_data_set(rng, setting):
     fitted, (X, y), beta = simulate(rng, *setting)
-    path = pb.forward_search(*fitted, validate=validate, progressbar=False)
-    options = {"rule": "corrected", "estimates": "refit", "validate": False}
+    path = pb.forward_search(*fitted, validate=False)
+    options = PUBLISHED | {"validate": False}
     published = pb.forward_search(*fitted, **options)
     length = max(len(path.order), len(published.order))
     best = pb.forward_search(*fitted, max_terms=length, test=(X, y), **options).table["elpd_test"]
@@ -69,26 +74,19 @@ def one_data_set(rng, setting, validate):
         "size": [path.size],
         "lost": [best - ours],
         "lost, published": [best - published.log_predictive(X, y=y).mean()],
-        "chosen": covered(chosen, beta[chosen.index]),
-        "chosen, published": covered(old, beta[old.index]),
+        "chosen": covered(chosen, best_slopes(beta, setting[2], chosen.index)),
+        "chosen, published": covered(old, best_slopes(beta, setting[2], old.index)),
         "average": covered(whole, beta),
         "average, real": covered(whole[beta != 0], beta[beta != 0]),
         "new row": [np.mean(covered(path.predict(X), y))],
-    } | (
-        {
-            "headline error": [path.validated_elpd / path.n - ours],
-            "cautioned": [bool(path.cautions)],
-        }
-        if validate
-        else {}
-    )
+    }
 
 
-def settings(count, seed, validate):
+def settings(count, seed):
     rows = []
     for number, (name, setting) in enumerate(SETTINGS.items()):
         rng = np.random.default_rng([seed, number])
-        found = pd.DataFrame(one_data_set(rng, setting, validate) for _ in range(count))
+        found = pd.DataFrame(one_data_set(rng, setting) for _ in range(count))
         rows.append({"setting": name} | {key: np.mean(found[key].sum()) for key in found})
     rows.append({"setting": "Mean"} | pd.DataFrame(rows).mean(numeric_only=True).to_dict())
     show(rows)
@@ -98,7 +96,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=100, help="data sets in each setting")
     parser.add_argument("--seed", type=int, default=2)
-    parser.add_argument("--quick", action="store_true", help="leave validation out")
     arguments = parser.parse_args()
     noise(2 * arguments.count, arguments.seed)
-    settings(arguments.count, arguments.seed, not arguments.quick)
+    settings(arguments.count, arguments.seed)

@@ -70,12 +70,13 @@ READS_DATA = {
     "candidate_loo, p − 1 models": lambda i: pb.candidate_loo(i.models, i.data),
     "forward_search": lambda i: i.search(),
     "forward_search, logistic": lambda i: i.search(family="bernoulli"),
+    "model_average": lambda i: pb.model_average(i.full, i.data),
     "predict": lambda i: i.path.predict(i.new),
     "prediction_model": lambda i: pb.prediction_model(i.model, i.new),
 }
 OTHERS = {
     "forward_search, R2D2": lambda i: i.search(prior="r2d2", max_terms=10),
-    "forward_search, projection": lambda i: i.search(method="projection", prior="normal"),
+    "forward_search, projection": lambda i: i.search(method="projection"),
     "model_bias_from_rss, printed": lambda i: str(
         pb.model_bias_from_rss(rss_full=9, rss_reduced=10, n=len(i.X), p_full=5, p_reduced=2)
     ),

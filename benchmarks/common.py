@@ -13,6 +13,7 @@ REAL_DATA = {
     "Heart": ("heart_spectf.csv", "OVERALL_DIAGNOSIS"),
     "Crime": ("crime_1992x102.csv", "log_violentPerPop"),
 }
+PUBLISHED = {"rule": "corrected", "estimates": "refit"}
 
 
 def data_folder(description):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import show
+from common import PUBLISHED, show
 from scipy.special import expit
 from tables import HALVES, NOISE_COLUMNS, dummy_coded, real_tables
 
@@ -63,7 +63,7 @@ def our_fits(train, test, family):
     """Each method's predictions for the test rows, and its number of terms."""
     options = {"family": family, "validate": False, "progressbar": False}
     path = pb.forward_search("y ~ .", train, **options)
-    published = pb.forward_search("y ~ .", train, rule="corrected", estimates="refit", **options)
+    published = pb.forward_search("y ~ .", train, **PUBLISHED, **options)
     return {
         "suggested": (path.predict(test)["mean"], path.size),
         "average": (path.average.predict(test)["mean"], np.nan),

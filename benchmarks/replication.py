@@ -5,7 +5,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
-from common import REAL_DATA, data_folder, read_real, show
+from common import PUBLISHED, REAL_DATA, data_folder, read_real, show
 
 import pymc_bias as pb
 
@@ -60,7 +60,7 @@ def simulations():
             data, test = (pb.simulate_blocks(m, rho=rho, random_seed=rng) for m in (n, TEST_ROWS))
             chosen = pb.Normal(1) if prior == "normal" else pb.R2D2()
             path = pb.forward_search(
-                "y ~ .", data, prior=chosen, max_terms=STEPS, validate=False, test=test
+                "y ~ .", data, prior=chosen, max_terms=STEPS, validate=False, test=test, **PUBLISHED
             )
             table = path.table[["elpd", "elpd_corrected"]] / n
             tables.append(table.assign(held_out=path.table["elpd_test"] / TEST_ROWS))
@@ -93,7 +93,9 @@ def real_data(folder):
                 "r2d2": pb.R2D2(mean_r2=0.2, precision=5, concentration=1),
             }
         for row, (label, prior) in enumerate(priors.items()):
-            path = pb.forward_search("y ~ .", data, prior=prior, validate=True, **options)
+            path = pb.forward_search(
+                "y ~ .", data, prior=prior, validate=True, **options, **PUBLISHED
+            )
             table = path.table.rename(columns={"elpd_validated": "held_out"})[list(CURVES)] / len(
                 data
             )

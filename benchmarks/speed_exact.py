@@ -10,7 +10,7 @@ from pathlib import Path
 import arviz as az
 import numpy as np
 import pymc as pm
-from common import best_time, report, timed
+from common import PUBLISHED, best_time, report, timed
 from sklearn.feature_selection import SequentialFeatureSelector
 from sklearn.linear_model import LinearRegression
 
@@ -32,7 +32,8 @@ def regression(n, p):
 
 
 def search(*arguments, **options):
-    return pb.forward_search(*arguments, validate=False, progressbar=False, **options)
+    """The path alone, which is the work that the peers do."""
+    return pb.forward_search(*arguments, validate=False, progressbar=False, **options, **PUBLISHED)
 
 
 def exact_draws():

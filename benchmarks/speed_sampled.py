@@ -10,13 +10,15 @@ import numpy as np
 import nutpie
 import pymc as pm
 from accuracy import standardised
-from common import best_time, data_folder, read_real, report, timed
+from common import PUBLISHED, best_time, data_folder, read_real, report, timed
 
 import pymc_bias as pb
 
 
 def search(table, **options):
-    return pb.forward_search("y ~ .", table, validate=False, progressbar=False, **options)
+    return pb.forward_search(
+        "y ~ .", table, validate=False, progressbar=False, **options, **PUBLISHED
+    )
 
 
 def logistic(X, y):
@@ -96,7 +98,13 @@ def mcmc_per_candidate(table):
     theirs, their_ess = best_time(by_hand, 2), smallest_ess(by_hand())
     # A candidate gets half of `draws`, so a reported model with half as many shows its ESS.
     reported = pb.forward_search(
-        "y ~ .", table, family="bernoulli", force=order, inference=pb.MCMC(draws=500), max_terms=0
+        "y ~ .",
+        table,
+        family="bernoulli",
+        force=order,
+        inference=pb.MCMC(draws=500),
+        max_terms=0,
+        **PUBLISHED,
     )
     draws = 2 * int(500 * their_ess / smallest_ess(reported.draws()))
     seconds, path = timed(lambda: ours(draws, max_terms=1))

@@ -3,14 +3,14 @@
 from itertools import product
 
 import numpy as np
-from common import show, timed
+from common import PUBLISHED, show, timed
 
 import pymc_bias as pb
 
-REPLICATIONS, TEST_ROWS = 10, 4000
+REPLICATIONS, TEST_ROWS = 30, 4000
 SEARCHES = {
-    "LOO, normal": {},
-    "LOO, R2D2": {"prior": "r2d2"},
+    "default": {"validate": False},
+    "published": PUBLISHED | {"validate": False},
     "projection": {"method": "projection", "folds": 5},
 }
 
@@ -34,8 +34,6 @@ if __name__ == "__main__":
                     strict=True,
                 )
             )
-            paired = (
-                np.std(np.subtract(values, found["LOO, normal"])[:, 0]) / (REPLICATIONS - 1) ** 0.5
-            )
+            paired = np.std(np.subtract(values, found["default"])[:, 0]) / (REPLICATIONS - 1) ** 0.5
             rows.append({"n": n, "rho": rho, "search": name, **means, "se against first": paired})
     show(rows)

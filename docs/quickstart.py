@@ -27,5 +27,5 @@ loos = pb.candidate_loo(formulas, data)
 table = az.compare(loos)
 print(pb.correct_comparison(table, "main effects", models=loos), end="\n\n\n")
 
-# 3. Forward search over all main effects and interactions, corrected and validated.
+# 3. Forward search over all main effects and interactions, with a validated score.
 print(pb.forward_search("progression ~ .**2", data))

@@ -31,14 +31,18 @@ def test_imports_run_one_way():
 def test_only_a_family_knows_its_link():
     for file in set(PACKAGE.rglob("*.py")) - set((PACKAGE / "families").glob("*.py")):
         is_old = "format1" in file.parts
-        branches = re.findall(r"family\.(?:name|link) (?:[=!]=|in|not in) ", file.read_text("utf-8"))
+        branches = re.findall(
+            r"family\.(?:name|link) (?:[=!]=|in|not in) ", file.read_text("utf-8")
+        )
         assert is_old or not branches, file
 
 
 def test_rendering_reads_only_public_fields():
     for file in [*PACKAGE.glob("*/text.py"), *PACKAGE.glob("*/plots.py")]:
         nodes = ast.walk(ast.parse(file.read_text(encoding="utf-8")))
-        assert not [n.attr for n in nodes if isinstance(n, ast.Attribute) and n.attr[0] == "_"], file
+        assert not [n.attr for n in nodes if isinstance(n, ast.Attribute) and n.attr[0] == "_"], (
+            file
+        )
 
 
 def test_libraries_stay_in_their_layers():

@@ -53,7 +53,9 @@ def test_the_calibration_plot_shows_the_held_out_rows(binary):
     path = pb.forward_search("y ~ .", binary, family="bernoulli")
     predicted, observed = path.plot(kind="calibration").lines[0].get_data()
     order = np.argsort(path.held_out["mean"].to_numpy())
-    np.testing.assert_allclose(predicted, path.held_out["mean"].values[order].reshape(4, 20).mean(1))
+    np.testing.assert_allclose(
+        predicted, path.held_out["mean"].values[order].reshape(4, 20).mean(1)
+    )
     np.testing.assert_allclose(observed, binary.y.values[order].reshape(4, 20).mean(1))
 
 
