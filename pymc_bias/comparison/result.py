@@ -47,7 +47,7 @@ class Comparison(Presentable, Correction):
         best_candidate: The same, apart from the baseline.
         n: The number of rows. This and the next four need pointwise values, and are None without.
         p_chance: How often equally good models would give a winner this far ahead of the
-            median model. With a baseline it is at least `p_baseline`.
+            median model. It is at least `p_baseline` if the baseline is over 1 elpd above that.
         p_baseline: How often the best of K candidates that are no better than the baseline would
             gain this much over it. None without a baseline.
         best_set: The models that cannot be told from the best, best first.

@@ -30,9 +30,9 @@ def test_the_table_matches_arviz_and_plots_there(loos, az_compare):
     for column in ("elpd" if is_arviz_1() else "elpd_loo", "elpd_diff", "dse", "rank"):
         np.testing.assert_allclose(ours[column], theirs[column].astype(float), atol=1e-9)
     np.testing.assert_allclose(ours["weight"], theirs["weight"], atol=0.02)
-    np.testing.assert_allclose(
-        ours["weight_bma"], az_compare(loos, method="BB-pseudo-BMA")["weight"], atol=0.03
-    )
+    # ArviZ's bootstrap is not seeded, so one run of it could stray by the whole tolerance.
+    runs = [az_compare(loos, method="BB-pseudo-BMA")["weight"] for _ in range(8)]
+    np.testing.assert_allclose(ours["weight_bma"], np.mean(runs, axis=0), atol=0.03)
     assert az.plot_compare(ours) is not None
 
 
