@@ -9,6 +9,7 @@ from pymc_bias.common.checks import RandomSeed, check_between, check_count
 
 _BLOCK = 5
 _RELATIVE_WEIGHTS = np.repeat([1, 0.5, 0.25], _BLOCK)
+"""The block size and the weights are those of the paper's second experiment."""
 
 
 def load_diabetes() -> pd.DataFrame:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
 
 from pymc_bias.averaging.result import ModelAverage
 from pymc_bias.averaging.stored import restore_average, store_average
@@ -13,20 +12,16 @@ from pymc_bias.delta import stored as delta
 from pymc_bias.delta.draw_check import DrawCheck
 from pymc_bias.delta.model_bias import ModelBias, ModelBiases
 from pymc_bias.design.types import TableLike
-from pymc_bias.engines.own.space import CustomSpace
+from pymc_bias.engines.own.design import OwnModel, OwnModelDesign
 from pymc_bias.search import checkpoint
 from pymc_bias.search.result import SearchPath
 from pymc_bias.search.stored import restore_search, store_search
 from pymc_bias.storage import files
 from pymc_bias.storage.groups import Group, Record
 
-if TYPE_CHECKING:
-    import bambi
-    import pymc as pm
-
 Result = SearchPath | ModelAverage | Comparison | ModelBias | ModelBiases | DrawCheck
 
-_KINDS: dict[str, tuple[type, Callable[[Any], Record], Callable[[Group], Result]]] = {
+_KINDS: dict[str, tuple[type, Callable[..., Record], Callable[[Group], Result]]] = {
     "search": (SearchPath, store_search, restore_search),
     "average": (ModelAverage, store_average, restore_average),
     "comparison": (Comparison, store_comparison, restore_comparison),
@@ -49,7 +44,7 @@ def save(result: Result, file: files.File) -> None:
 def load(
     file: files.File,
     *,
-    model: "bambi.Model | Callable[..., pm.Model] | None" = None,
+    model: "OwnModel | None" = None,
     data: TableLike | None = None,
 ) -> Result:
     """Read a result that `save` wrote, in this release or an earlier one.
@@ -68,7 +63,7 @@ def load(
         )
     if model is None:
         return result
-    if not (isinstance(result, SearchPath) and isinstance(result._source, CustomSpace)):
+    if not (isinstance(result, SearchPath) and isinstance(result._source, OwnModelDesign)):
         raise InputError("model= is only for a search of your own PyMC or Bambi model. Remove it.")
     return replace(result, _source=result._source.reattached(model, data, result._names))
 

@@ -60,3 +60,10 @@ def test_importing_loads_no_heavy_library():
 
 def test_every_public_name_is_documented():
     assert [name for name in pb.__all__ if not getattr(pb, name).__doc__] == []
+
+
+def test_any_stands_only_behind_a_named_alias():
+    for layer in ("common", "families", "design", "engines", "delta"):
+        for file in (PACKAGE / layer).rglob("*.py"):
+            nodes = ast.walk(ast.parse(file.read_text(encoding="utf-8")))
+            assert "Any" not in {n.id for n in nodes if isinstance(n, ast.Name)}, file

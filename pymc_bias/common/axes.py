@@ -1,7 +1,8 @@
 """What the plots share. Colours come from the active style, and line styles carry the meaning."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -71,23 +72,10 @@ def draw_candidates(
         linestyle="--",
         label=f"threshold {correction.threshold:.1f}",
     )
-    marks: dict[str, Any] = {
-        "markersize": 10,
-        "linestyle": "",
-        "clip_on": False,
-        "zorder": 4,
-        "color": "C1",
-    }
-    ax.plot(correction.gain, 0, marker="^", label=f"best: {plain(winner)}", **marks)
+    mark = partial(ax.plot, markersize=10, linestyle="", clip_on=False, zorder=4, color="C1")
+    mark(correction.gain, 0, marker="^", label=f"best: {plain(winner)}")
     if correction.corrected_gain != correction.gain:
-        ax.plot(
-            correction.corrected_gain,
-            0,
-            marker="o",
-            mfc="none",
-            label="its corrected gain",
-            **marks,
-        )
+        mark(correction.corrected_gain, 0, marker="o", mfc="none", label="its corrected gain")
     ax.set(xlabel=f"elpd gain over {rival}", ylabel="candidates")
     ax.locator_params(axis="y", integer=True)
     legend_above(ax)

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import TypeVar
 
 import numba
 import numpy as np
 
 _WORK_PER_THREAD = 1_500_000
+"""Nanoseconds; a thread with less to do is not worth starting."""
 
 
 def _can_cache() -> bool:
@@ -25,7 +26,7 @@ OPTIONS = {
     "fastmath": {"reassoc", "contract", "arcp", "nsz"},
     "error_model": "numpy",
 }
-Kernel = Callable[..., Any]
+Kernel = TypeVar("Kernel", bound=Callable[..., object])
 
 
 def compiled(function: Kernel) -> Kernel:

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from pymc_bias.common.floats import TINY
+
 HIGH_R_HAT = 1.05
 """Looser than the usual 1.01, which the worst of many short fits would pass by chance."""
 
@@ -14,7 +16,7 @@ def largest_r_hat(draws: np.ndarray) -> float:
         halves.var(axis=1, ddof=1).mean(axis=0),
         halves.mean(axis=1).var(axis=0, ddof=1),
     )
-    ratio = between / np.maximum(within, 1e-300)
+    ratio = between / np.maximum(within, TINY)
     return float(np.sqrt((half - 1) / half + ratio.max(initial=1 / half)))
 
 

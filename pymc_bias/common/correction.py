@@ -2,21 +2,21 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import get_args
 
 import numpy as np
 
 from pymc_bias.common.checks import check_between, check_choice
-from pymc_bias.common.order_statistics import METHODS, unchecked_expected_max
+from pymc_bias.common.order_statistics import ExpectedMax, unchecked_expected_max
 from pymc_bias.common.pareto import fit_pareto
-
-ExpectedMax = Literal["exact", "blom"]
 
 FEWEST_MODELS = 12
 """Below this, loo and ArviZ do not trust a half-normal fit either."""
 
 SMALL_DIFFERENCE = 4.0
 """A difference in elpd that does not matter for prediction, by loo's rule of thumb."""
+_TAIL_CUT_OFF = 4.3, -0.84, -0.22
+"""Factor, power and limit of our fit to simulations with 12 to 4,000 normal scores."""
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,15 @@ class Correction:
 class CorrectionRule:
     bias_factor: float = 1.5
     guard: bool = True
-    expected_max: str = "exact"
+    expected_max: ExpectedMax = "exact"
 
     def __post_init__(self) -> None:
         check_between("bias_factor", self.bias_factor, allow_low=True)
-        check_choice("guard", self.guard, (True, False))
-        check_choice("expected_max", self.expected_max, METHODS)
+        for name, choices in {
+            "guard": (True, False),
+            "expected_max": get_args(ExpectedMax),
+        }.items():
+            object.__setattr__(self, name, check_choice(name, getattr(self, name), choices))
 
     def apply(self, scores: np.ndarray, gain: float, gain_se: float) -> Correction:
         """`gain_se` is the gain's paired standard error; NaN where it is not known."""
@@ -74,13 +77,14 @@ def half_normal_scale(scores: np.ndarray) -> float:
 def tail_shape(scores: np.ndarray) -> tuple[float, float]:
     """The Pareto shape of the upper half, and the value that 5% of normal samples exceed.
 
-    The cut-off is our fit to simulations with 12 to 4,000 scores. Both are NaN for fewer.
+    Both are NaN for too few scores.
     """
     excess = upper_half(scores)
     excess = excess[excess > 0]
     if len(excess) < FEWEST_MODELS // 2:
         return math.nan, math.nan
-    return float(fit_pareto(excess[None])[0][0]), 4.3 * len(excess) ** -0.84 - 0.22
+    factor, power, limit = _TAIL_CUT_OFF
+    return float(fit_pareto(excess[None])[0][0]), factor * len(excess) ** power + limit
 
 
 def sum_se(pointwise: np.ndarray) -> float:

@@ -1,13 +1,14 @@
 """The expected maximum of independent standard normals."""
 
 from functools import cache
+from typing import Literal, get_args
 
 import numpy as np
 from scipy import special
 
 from pymc_bias.common.checks import check_choice, check_count
 
-METHODS = ("exact", "blom")
+ExpectedMax = Literal["exact", "blom"]
 
 # The integrand is smooth and vanishes at both ends, so the trapezoid rule is exact to rounding.
 _GRID, _SPACING = np.linspace(-9, 12, 841, retstep=True)
@@ -15,19 +16,19 @@ _LOG_CDF = special.log_ndtr(_GRID)
 _WEIGHTS = _GRID * np.exp(-0.5 * _GRID**2) / np.sqrt(2 * np.pi) * _SPACING
 
 
-def expected_max(k: int, *, method: str = "exact") -> float:
+def expected_max(k: int, *, method: ExpectedMax = "exact") -> float:
     """S(K), the expected maximum of `k` independent standard normals.
 
     Args:
         k: Number of candidates.
         method: "exact", or "blom" for Φ⁻¹(1 − 1/(2K)), which R's loo and ArviZ use.
     """
-    check_choice("method", method, METHODS)
+    method = check_choice("method", method, get_args(ExpectedMax))
     return unchecked_expected_max(check_count("k", k), method)
 
 
 @cache
-def unchecked_expected_max(k: int, method: str) -> float:
+def unchecked_expected_max(k: int, method: ExpectedMax) -> float:
     if k == 1:
         return 0.0
     if method == "blom":

@@ -102,5 +102,4 @@ _BY_NAME: dict[str, Prior] = {
 def as_prior(prior: str | Prior) -> Prior:
     if isinstance(prior, Prior):
         return prior
-    check_choice("prior", prior, _BY_NAME)
-    return _BY_NAME[prior]
+    return _BY_NAME[check_choice("prior", prior, _BY_NAME)]

@@ -4,6 +4,14 @@ import numpy as np
 from scipy import linalg
 
 _EPSILON = np.finfo(float).eps
+_CONSTANT_SPREAD, _ROUNDING_ERROR = 16 * _EPSILON, 20 * _EPSILON
+"""As shares of a column's mean: what centring it, and then projecting it, can leave by rounding."""
+_TOLERANCE_RANGE = 1e-9, 1e-3
+"""Above the rounding of a long orthogonalisation, and below any difference that is meant."""
+_EXACT_OF_SPREAD, _EXACT_OF_LENGTH = 1e-11, 1e-15
+"""The shares of y's spread that solving can lose, and of its length that storing it can."""
+JITTER = 1e-13
+"""Rounding can leave the products of dependent columns this far short of positive definite."""
 
 
 def centre_and_scale(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -13,7 +21,7 @@ def centre_and_scale(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     for start in range(0, len(X), block):
         centred = X[start : start + block] - centre[start : start + block, None]
         scale[start : start + block] = np.sqrt(np.vecdot(centred, centred) / X.shape[1])
-    return centre, np.where(scale > 16 * _EPSILON * np.abs(centre), scale, 0)
+    return centre, np.where(scale > _CONSTANT_SPREAD * np.abs(centre), scale, 0)
 
 
 def reciprocal(scale: np.ndarray) -> np.ndarray:
@@ -24,12 +32,13 @@ def reciprocal(scale: np.ndarray) -> np.ndarray:
 def rank_tolerance(centre: np.ndarray, scale: np.ndarray) -> float:
     """The share of a column's length that may be rounding; a large mean leaves fewer digits."""
     worst = np.max(np.abs(centre) * reciprocal(scale), initial=0)
-    return float(np.clip(20 * _EPSILON * worst, 1e-9, 1e-3))
+    return float(np.clip(_ROUNDING_ERROR * worst, *_TOLERANCE_RANGE))
 
 
 def smallest_rss(y: np.ndarray) -> float:
     """A residual sum of squares at or below this is rounding: the fit is exact."""
-    return float(1e-11 * np.linalg.norm(y - y.mean()) + 1e-15 * np.linalg.norm(y)) ** 2
+    spread, length = np.linalg.norm(y - y.mean()), np.linalg.norm(y)
+    return float(_EXACT_OF_SPREAD * spread + _EXACT_OF_LENGTH * length) ** 2
 
 
 def independent_basis(
@@ -65,6 +74,7 @@ def inverse_root(gram: np.ndarray, precision: np.ndarray) -> np.ndarray:
     """The lower triangle R for which RᵀR is the inverse of gram + diag(precision)."""
     if not len(gram):
         return gram
-    # Rounding can leave the products of dependent columns just short of positive definite.
-    lower = linalg.lapack.dpotrf(gram + np.diag(precision + 1e-13 * gram.diagonal()), lower=True)[0]
+    lower = linalg.lapack.dpotrf(gram + np.diag(precision + JITTER * gram.diagonal()), lower=True)[
+        0
+    ]
     return np.ascontiguousarray(linalg.lapack.dtrtri(lower, lower=True)[0])

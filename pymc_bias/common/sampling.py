@@ -49,5 +49,4 @@ def as_mcmc(inference: Inference) -> MCMC | None:
     """None leaves the choice to us."""
     if isinstance(inference, MCMC):
         return inference
-    check_choice("inference", inference, ("auto", "mcmc"))
-    return MCMC() if inference == "mcmc" else None
+    return MCMC() if check_choice("inference", inference, ("auto", "mcmc")) == "mcmc" else None

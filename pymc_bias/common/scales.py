@@ -6,7 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from pymc_bias.common.floats import LARGEST_EXPONENT, TINY
 from pymc_bias.common.priors import R2D2, Shrinkage
+
+SMALLEST_VARIANCE = 1e-9
+"""Added to every prior variance, so that rank-one updates keep their digits."""
+_R2_MARGIN = 1e-12
+"""Keeps the odds of R² positive and finite."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +38,7 @@ class ScaleDraws:
         """For a model with no columns yet."""
         first, second = _stratified(count, 2, rng).T
         if isinstance(prior, R2D2):
-            r2 = special.betaincinv(*prior.beta_shapes, first).clip(1e-12, 1 - 1e-12)
+            r2 = special.betaincinv(*prior.beta_shapes, first).clip(_R2_MARGIN, 1 - _R2_MARGIN)
             return cls(np.empty((count, 0)), r2 / (1 - r2), np.ones(count))
         shape, rate = prior.slab_shapes
         overall = (prior.global_scale(n_obs) * np.tan(np.pi / 2 * first)) ** 2
@@ -45,10 +51,11 @@ class ScaleDraws:
         if not isinstance(prior, R2D2):
             unbounded = self.overall[:, None] * np.tan(np.pi / 2 * probs) ** 2
             return np.hstack([self.variances, 1 / (1 / unbounded + 1 / self.slab[:, None])])
-        new = special.gammaincinv(prior.concentration, probs) + 1e-300
+        new = special.gammaincinv(prior.concentration, probs) + TINY
         old = rng.gamma(known * prior.concentration, size=(count, 1))
         total = old + new.sum(axis=1, keepdims=True)
-        return np.hstack([self.variances * old, self.overall[:, None] * new]) / total + 1e-9
+        variances = np.hstack([self.variances * old, self.overall[:, None] * new]) / total
+        return variances + SMALLEST_VARIANCE
 
 
 def mixture_elpd(conditionals: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
@@ -64,8 +71,10 @@ def mixture_elpd(conditionals: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.nd
         decay, top = np.exp(top - higher), higher
         total = total * decay + np.exp(log_weight - top)
         inverse *= decay[:, None]
-        inverse += np.exp(np.minimum(anchor - pointwise + (log_weight - top)[:, None], 600))
-    return np.sum(anchor - np.log(np.maximum(inverse / total[:, None], 1e-300)), axis=1)
+        inverse += np.exp(
+            np.minimum(anchor - pointwise + (log_weight - top)[:, None], LARGEST_EXPONENT)
+        )
+    return np.sum(anchor - np.log(np.maximum(inverse / total[:, None], TINY)), axis=1)
 
 
 def _stratified(count: int, width: int, rng: np.random.Generator) -> np.ndarray:

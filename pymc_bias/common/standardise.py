@@ -9,6 +9,8 @@ from pymc_bias.common.rank import centre_and_scale, rank_tolerance, reciprocal, 
 from pymc_bias.common.regression import Regression
 
 _LEARNED: WeakKeyDictionary[Regression, "Standardiser"] = WeakKeyDictionary()
+_WELL_CONDITIONED = 1e-4
+"""The least eigenvalue at which inner products, which keep half the digits, still serve."""
 
 
 class Standardiser:
@@ -78,9 +80,8 @@ class Standardiser:
         sources, width = self.layout.columns([*parents, term]), len(self.layout.spans[term])
         scaled = self._scaled(X, sources, 1.0) / np.sqrt(X.shape[1])
         tolerance = rank_tolerance(*(moment[sources] for moment in self._moments))
-        # Inner products keep only half the digits, which serves all but near-dependent columns.
         gram = scaled @ scaled.T
-        is_well_conditioned = np.linalg.eigvalsh(gram)[0] > 1e-4
+        is_well_conditioned = np.linalg.eigvalsh(gram)[0] > _WELL_CONDITIONED
         small = np.linalg.cholesky(gram) if is_well_conditioned else scaled @ span_of(scaled).T
         inherited, own = small[:-width], small[-width:]
         slopes = own @ np.linalg.pinv(inherited, rtol=tolerance)

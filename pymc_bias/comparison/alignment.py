@@ -1,13 +1,12 @@
 """Pair up the models' pointwise values row by row, by their labels where they have any."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Hashable, Mapping
 
 import numpy as np
 import pandas as pd
 
 from pymc_bias.common.errors import InputError, listing
-from pymc_bias.comparison.pointwise import Scored
+from pymc_bias.comparison.pointwise import Pointwise, Scored
 
 Order = np.ndarray | slice
 
@@ -15,7 +14,7 @@ _SAME_RESPONSE = 1e-5
 """Responses agree within this share of their range, which allows for single precision."""
 
 
-def paired_values(scored: Mapping[Any, Scored]) -> np.ndarray:
+def paired_values(scored: Mapping[Hashable, Scored]) -> np.ndarray:
     """Pointwise elpd as models × rows."""
     plain = [name for name, model in scored.items() if isinstance(model.values, np.ndarray)]
     # The others are held against a model that shows its response, or else its labels.
@@ -40,7 +39,7 @@ def paired_values(scored: Mapping[Any, Scored]) -> np.ndarray:
     return matrix
 
 
-def _order(name: Any, model: Scored, anchor_name: Any, anchor: Scored) -> Order:
+def _order(name: Hashable, model: Scored, anchor_name: Hashable, anchor: Scored) -> Order:
     pair = f"Models {name!r} and {anchor_name!r}"
     if model.values.size != anchor.values.size:
         raise InputError(
@@ -78,7 +77,7 @@ def _agree(first: np.ndarray, second: np.ndarray) -> bool:
     )
 
 
-def _possible_orders(values: Any, anchor: Any) -> list[Order]:
+def _possible_orders(values: Pointwise, anchor: Pointwise) -> list[Order]:
     """Ways to put the flattened `values` in the anchor's order, the likeliest first."""
     as_given: list[Order] = [slice(None)] if values.shape == anchor.shape else []
     if isinstance(values, np.ndarray) or isinstance(anchor, np.ndarray):

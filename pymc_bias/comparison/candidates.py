@@ -1,8 +1,9 @@
 """LOO for a set of candidate regressions, as ArviZ results."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -23,8 +24,12 @@ from pymc_bias.engines.fitted import FITTED, FittedRegression
 from pymc_bias.engines.posteriors import Draws
 from pymc_bias.engines.protocol import Context, Fit, FitError, Terms
 from pymc_bias.families import FamilyName, LinkName, as_family
+from pymc_bias.hosts.types import LooResult
 
 _CHAINS = 4
+"""Exact draws are independent, so this only shapes them for `az.loo`."""
+_FEWEST_DRAWS = 100
+"""Fewer leave too short a tail for a Pareto fit."""
 
 
 def candidate_loo(
@@ -40,7 +45,7 @@ def candidate_loo(
     draws: int | None = None,
     executor: Workers | None = None,
     random_seed: RandomSeed = 0,
-) -> dict[Any, Any]:
+) -> dict[Hashable, LooResult]:
     """LOO for each model, all on the same rows, ready for `az.compare` or `compare`.
 
     It is exact for Gaussian models with a flat or normal prior, and then every Pareto k is 0.
@@ -80,7 +85,7 @@ def candidate_loo(
     if draws is not None:
         if not (specification.is_fast and specification.family.has_sigma):
             raise InputError("draws= is for conjugate models. Use inference=pb.MCMC(draws=...).")
-        draws = check_count("draws", draws, least=100)
+        draws = check_count("draws", draws, least=_FEWEST_DRAWS)
         check_draw_matrix(draws, n, "Leave draws= out: the closed form needs none.")
     jacobians = {
         design: log_jacobian(factor, data, design.positions)
@@ -99,7 +104,9 @@ def candidate_loo(
     return results
 
 
-def _with_jacobian(loo: Any, model: FittedRegression, jacobian: np.ndarray, data: object) -> Any:
+def _with_jacobian(
+    loo: LooResult, model: FittedRegression, jacobian: np.ndarray, data: object
+) -> LooResult:
     from pymc_bias.hosts.adapter.elpd import attach, make_loo, read_elpd
 
     design, own = model.whole, read_elpd(loo)

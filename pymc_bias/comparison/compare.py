@@ -2,27 +2,28 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from itertools import compress
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pymc_bias.common.checks import RandomSeed, check_between
-from pymc_bias.common.correction import CorrectionRule, ExpectedMax
+from pymc_bias.common.correction import CorrectionRule
 from pymc_bias.common.errors import InputError, listing
+from pymc_bias.common.order_statistics import ExpectedMax
 from pymc_bias.comparison import verdict
 from pymc_bias.comparison.alignment import paired_values
 from pymc_bias.comparison.chance import Bootstrap
 from pymc_bias.comparison.pointwise import Scored, read_scores
 from pymc_bias.comparison.result import Comparison
-from pymc_bias.design.types import MatrixLike
+from pymc_bias.design.types import MatrixLike, Name
+from pymc_bias.storage.groups import Record
 
 _SET_PROB = 0.9
 """The package's usual level for an interval."""
 
 
 def compare(
-    models: Mapping[Any, object] | MatrixLike,
+    models: Mapping[Name, object] | MatrixLike,
     baseline: Hashable | None = None,
     *,
     var_name: str | None = None,
@@ -53,7 +54,7 @@ def correct_comparison(
     table: pd.DataFrame,
     baseline: Hashable | None = None,
     *,
-    models: Mapping[Any, object] | None = None,
+    models: Mapping[Name, object] | None = None,
     var_name: str | None = None,
     guard: bool = True,
     bias_factor: float = 1.5,
@@ -108,7 +109,7 @@ def correct_comparison(
 
 
 def _compare_pointwise(
-    scored: Mapping[Any, Scored],
+    scored: Mapping[Hashable, Scored],
     baseline: Hashable | None,
     rule: CorrectionRule,
     set_prob: float,
@@ -174,7 +175,7 @@ def _corrected(
     scores: np.ndarray,
     base: int | None,
     paired_se: Callable[[int, int], float],
-) -> dict[str, Any]:
+) -> Record:
     """Fields of a `Comparison`. The rows are best first, and `scores` is elpd up to a constant."""
     names, is_candidate = table.index.tolist(), np.arange(len(table)) != base
     if not is_candidate.any():
@@ -196,18 +197,18 @@ def _corrected(
     }
 
 
-def _warned(names: tuple[Hashable, ...], is_waic: bool) -> dict[str, Any]:
+def _warned(names: tuple[Hashable, ...], is_waic: bool) -> Record:
     """ArviZ has one flag, whose meaning depends on the method."""
     return {"high_pareto_k": () if is_waic else names, "waic_warning": names if is_waic else ()}
 
 
-def _place_of(baseline: Any, names: list[Any]) -> int | None:
+def _place_of(baseline: Hashable, names: list[Hashable]) -> int | None:
     if baseline is not None and baseline not in names:
         raise InputError(f"No model {baseline!r} to be the baseline; there are {listing(names)}.")
     return None if baseline is None else names.index(baseline)
 
 
-def _models_of(table: pd.DataFrame, models: Mapping[Any, Any]) -> dict[Any, Any]:
+def _models_of(table: pd.DataFrame, models: Mapping[Name, object]) -> dict[Name, object]:
     if not isinstance(models, Mapping):
         raise InputError("Give models= as the dict that az.compare was given.")
     listed = set(map(str, table.index))

@@ -1,8 +1,8 @@
 """Read fits, LOO results or a matrix as each model's pointwise elpd."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,11 @@ from pymc_bias.common.limits import check_model_count
 from pymc_bias.comparison import monte_carlo
 from pymc_bias.design.table import Table, is_frame
 from pymc_bias.engines.fitted import FITTED, FittedRegression
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+Pointwise: TypeAlias = "np.ndarray | pd.Series | xr.DataArray"
 
 UNTRANSFORMED = "_pymc_bias_untransformed"
 """The attribute that holds y itself, on a LOO result that includes a transform's Jacobian."""
@@ -30,7 +35,7 @@ class Scored:
         has_jacobian: The model is of a transform of `response`.
     """
 
-    values: Any
+    values: Pointwise
     kind: str | None = None
     p: float = np.nan
     warning: bool = False
@@ -40,7 +45,7 @@ class Scored:
     has_jacobian: bool = False
 
 
-def read_scores(models: object, var_name: str | None, is_waic: bool) -> dict[Any, Scored]:
+def read_scores(models: object, var_name: str | None, is_waic: bool) -> dict[Hashable, Scored]:
     """As in ArviZ, fits are scored by WAIC where the results beside them were, and else by LOO."""
     from pymc_bias.hosts.adapter.elpd import K_FOLD, LOO, WAIC, read_elpd
 
@@ -64,7 +69,7 @@ def _refuse_mixed(examples: Mapping[str, str], compatible: set[str]) -> None:
         raise InputError(f"Cannot compare {found}. Score every model by the same method.")
 
 
-def _by_name(models: Any) -> dict[Any, Any]:
+def _by_name(models: object) -> dict[Hashable, object]:
     if isinstance(models, pd.DataFrame):
         if "elpd_diff" in models:
             raise InputError("This is a table from az.compare. Pass it to correct_comparison.")
@@ -81,22 +86,19 @@ def _by_name(models: Any) -> dict[Any, Any]:
     raise InputError("Give a dict of fits or LOO results by name, or a rows × models matrix.")
 
 
-def _read(name: Any, model: Any, var_name: str | None, is_waic: bool) -> Scored:
+def _read(name: Hashable, model: object, var_name: str | None, is_waic: bool) -> Scored:
     from pymc_bias.hosts.adapter.elpd import quiet_loo, quiet_waic, read_elpd
     from pymc_bias.hosts.adapter.fits import read_group
 
     elpd = read_elpd(model)
     if elpd is None and isinstance(model, np.ndarray | list | pd.Series):
         try:
-            return Scored(
-                model.astype(float)
-                if isinstance(model, pd.Series)
-                else np.asarray(model, dtype=float)
-            )
+            is_series = isinstance(model, pd.Series)
+            return Scored(pd.Series(model).astype(float) if is_series else np.asarray(model, float))
         except (TypeError, ValueError):
             raise InputError(f"Model {name!r} must hold numbers. Convert or drop it.") from None
     if hasattr(model, "dims") and hasattr(model, "dtype"):
-        return Scored(model)
+        return Scored(cast("xr.DataArray", model))
     fitted, untransformed = getattr(model, FITTED, None), getattr(model, UNTRANSFORMED, None)
     response = fitted and fitted.whole.regression.rows.y if untransformed is None else untransformed
     log_likelihood = None
@@ -133,7 +135,7 @@ def _read(name: Any, model: Any, var_name: str | None, is_waic: bool) -> Scored:
     )
 
 
-def _observed_name(name: Any, fit: Any, var_name: str | None) -> str:
+def _observed_name(name: Hashable, fit: object, var_name: str | None) -> str:
     from pymc_bias.hosts.adapter.fits import read_group
 
     if not hasattr(fit, "posterior"):

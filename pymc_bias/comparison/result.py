@@ -173,19 +173,19 @@ class Comparison(Presentable, Correction):
         self, ax: "Axes | None" = None, *, kind: Literal["candidates", "ranking"] = "candidates"
     ) -> "Axes":
         """Plot the "candidates" against the fitted half-normal, or the corrected "ranking"."""
-        check_choice("kind", kind, ("candidates", "ranking"))
+        kind = check_choice("kind", kind, ("candidates", "ranking"))
         return (plots.candidates if kind == "candidates" else plots.ranking)(self, ax)
 
     def _summary(self) -> Summary:
         return text.summarise(self)
 
     def _weighted(self, weights: Weights) -> tuple[list[Hashable], np.ndarray]:
-        check_choice("weights", weights, _WEIGHT_COLUMNS)
+        column = _WEIGHT_COLUMNS[check_choice("weights", weights, _WEIGHT_COLUMNS)]
         if foreign := [name for name in self._table.index if name not in self._fitted]:
             raise InputError(
                 f"Averaged predictions need every model from candidate_loo, and {listing(foreign)} "
                 f"did not come from it. Average your own predictions with the table's weights."
             )
-        shares = self._table[_WEIGHT_COLUMNS[weights]]
+        shares = self._table[column]
         shares = shares[shares > _NEGLIGIBLE_WEIGHT]
         return list(shares.index), shares.to_numpy() / shares.sum()

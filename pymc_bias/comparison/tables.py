@@ -16,6 +16,8 @@ _REMEDY = (
     'Make the table with az.compare(..., round_to="none") and do not round it, or pass the fits '
     "as models=, or use pb.compare."
 )
+_ROUNDING_STEPS = 10.0 ** np.arange(-5, 10)[:, None]
+"""What a table may have been rounded to; a finer step cannot move a threshold."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +123,7 @@ def _numbers(table: pd.DataFrame, name: str) -> np.ndarray:
 
 def _rounding_error(values: np.ndarray, se: np.ndarray) -> np.ndarray:
     """Half the coarsest step that each value may have been rounded to."""
-    steps = 10.0 ** np.arange(-5, 10)[:, None]
+    steps = _ROUNDING_STEPS
     ratios = values / steps
     is_multiple = np.abs(ratios - ratios.round()) <= 1e-15 * np.abs(ratios)
     if not is_multiple[0].all() or not values.any():

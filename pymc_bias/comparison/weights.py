@@ -3,9 +3,22 @@
 import numpy as np
 from scipy import linalg, optimize, special
 
+from pymc_bias.common.floats import TINY
+
 _NEW_PER_ROUND = 40
+"""Few models end with weight, so this many keep each Newton step small and the rounds few."""
 _BOOTSTRAP_REPLICATES = 1000
+"""As in ArviZ and R's loo."""
 _MOST_ROWS_TO_RESAMPLE = 1000
+"""With more, the totals are close to normal and resampling only costs time."""
+_MOST_ROUNDS = 200
+"""A backstop: Newton's method needs far fewer."""
+_LARGEST_GAP, _SMALLEST_STEP = 1e-9, 1e-12
+"""Stop once the mean log score is this near its best, or the weights move only by rounding."""
+_RELATIVE_RIDGE, _RIDGE = 1e-10, 1e-12
+"""Keep the Hessian positive definite where models are copies of each other."""
+_LARGEST_LOSS = 0.9
+"""The share of a row's density that one step may take, which keeps the next Hessian tame."""
 
 
 def stacking_weights(pointwise: np.ndarray) -> np.ndarray:
@@ -15,28 +28,27 @@ def stacking_weights(pointwise: np.ndarray) -> np.ndarray:
 
     def loss(trial: np.ndarray, rows: np.ndarray) -> float:
         # With Σw added, the unconstrained minimum lies on the simplex.
-        return trial.sum() - np.log(np.maximum(trial @ rows, 1e-300)).mean()
+        return trial.sum() - np.log(np.maximum(trial @ rows, TINY)).mean()
 
-    for _ in range(200):
+    for _ in range(_MOST_ROUNDS):
         mixture = weights @ densities
         pull = densities @ (1 / mixture) / n
-        if pull.max() * weights.sum() - 1 < 1e-9:
+        if pull.max() * weights.sum() - 1 < _LARGEST_GAP:
             break
         active = np.union1d(weights.nonzero()[0], np.argsort(-pull)[:_NEW_PER_ROUND])
         rows, current = densities[active], weights[active]
         ratios = rows / mixture
         hessian = ratios @ ratios.T / n
-        hessian += np.diag(1e-10 * hessian.diagonal() + 1e-12)
+        hessian += np.diag(_RELATIVE_RIDGE * hessian.diagonal() + _RIDGE)
         upper = linalg.cholesky(hessian)
         target = upper @ current + linalg.solve_triangular(upper, pull[active] - 1, trans="T")
         step = optimize.nnls(upper, target, maxiter=30 * len(active))[0] - current
-        # A row may lose at most nine tenths of its density, which keeps the next Hessian tame.
-        step *= min(1, 0.9 / max(-(step @ ratios).min(), 1e-300))
+        step *= min(1, _LARGEST_LOSS / max(-(step @ ratios).min(), TINY))
         before = loss(current, rows)
         while loss(current + step, rows) > before + 1e-15:
             step /= 2
         weights[active] = np.maximum(current + step, 0)
-        if np.abs(step).max() < 1e-12:
+        if np.abs(step).max() < _SMALLEST_STEP:
             break
     return weights / weights.sum()
 

@@ -5,29 +5,34 @@ predictors look like. The design is a constant, so `pm.set_data` cannot corrupt 
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
 
 from pymc_bias.common.errors import InputError
+from pymc_bias.common.floats import TINY
 from pymc_bias.common.limits import check_draw_matrix
 from pymc_bias.common.presentable import frozen
 from pymc_bias.common.regression import Regression
 from pymc_bias.delta.nested import Nested
+from pymc_bias.delta.posterior import DeltaPrior
 from pymc_bias.design.design import Design
 from pymc_bias.engines.posteriors import Draws
 from pymc_bias.families import GAUSSIAN
-from pymc_bias.hosts.containers import OBSERVED, draws_container
+from pymc_bias.hosts.containers import OBSERVED, Variables, draws_container
+from pymc_bias.hosts.types import FitContainer
 
 _RECORD = "_pymc_bias_record"
+_SMALLEST_RADIUS = 5
+"""Keeps the shell several of its widths from the origin, where a direction is undefined."""
 
 
 class BiasProblem:
     """What a bias model was built from."""
 
-    def __init__(self, design: Design, nested: Nested, prior: str) -> None:
+    def __init__(self, design: Design, nested: Nested, prior: DeltaPrior) -> None:
         self.design, self.nested = design, nested
         self.posterior = nested.posterior(prior)
         self.fit = nested.rotated()
@@ -40,7 +45,7 @@ class BiasProblem:
         # which the direction spreads by about one unit.
         estimate = self.omitted_length / self.sigma_hat
         self.likely_length = np.sqrt(max(estimate**2 - nested.q + 1, 0))
-        self.radius = np.sqrt(nested.q + self.likely_length * estimate + 25)
+        self.radius = np.sqrt(nested.q + self.likely_length * estimate + _SMALLEST_RADIUS**2)
         names = nested.full.names(nested.full.kept)
         self.coords = {"obs": design.labels, "coefficient": names}
         if self.posterior.lost_dimensions:
@@ -71,7 +76,7 @@ class BiasProblem:
         setattr(model, _RECORD, _Record(self, _contents(model)))
         return model
 
-    def _calibrated_omitted(self, sigma: Any) -> Any:
+    def _calibrated_omitted(self, sigma: TensorVariable) -> TensorVariable:
         unbounded = self.likely_length * self.sigma_hat / sigma + pm.Flat("length_z")
         point = self.radius * self.omitted_axis + pm.Flat("direction_z", dims="omitted_axis")
         norm = pt.sqrt(pt.sum(point**2))
@@ -82,22 +87,20 @@ class BiasProblem:
 
     def sample(
         self, draws: int, chains: int, log_likelihood: bool | None, rng: np.random.Generator
-    ) -> Any:
+    ) -> FitContainer:
         total, fit, data = draws * chains, self.fit, self.design.regression
         check_draw_matrix(total, len(fit.estimate), "Ask for fewer draws.")
         length, cosine, precision = self.posterior.draw_polar(total, rng)
         sigma = np.sqrt(fit.rss / precision)
         across = rng.standard_normal((total, self.nested.q - 1))
-        across *= np.sqrt((1 - cosine**2) / np.vecdot(across, across).clip(1e-300))[:, None]
+        across *= np.sqrt((1 - cosine**2) / np.vecdot(across, across).clip(TINY))[:, None]
         direction = np.column_stack([cosine, across]) * np.sign(length)[:, None]
         length = np.abs(length)
         shared = rng.standard_normal((total, self.shared))
         estimate = np.outer(self.omitted_length / sigma, self.omitted_axis)
         z = np.hstack([shared, length[:, None] * direction - estimate])
         beta = fit.estimate + sigma[:, None] * (z @ fit.root.T)
-        variables: dict[str, Any] = {
-            "sigma_z": ((), np.log(sigma / self.sigma_hat) / self.log_sigma_sd)
-        }
+        variables: Variables = {"sigma_z": ((), np.log(sigma / self.sigma_hat) / self.log_sigma_sd)}
         if self.posterior.lost_dimensions:
             unbounded = length + np.log(-np.expm1(-length))
             point = direction * self.radius * np.exp(rng.normal(0, 1 / self.radius, (total, 1)))
@@ -135,10 +138,10 @@ class BiasProblem:
 @dataclass(frozen=True)
 class _Record:
     problem: BiasProblem
-    contents: list[Any]
+    contents: list[object]
 
 
-def problem_of(model: Any) -> BiasProblem:
+def problem_of(model: pm.Model) -> BiasProblem:
     """The problem behind one of our models, provided that nothing in it has changed."""
     record = getattr(model, _RECORD, None)
     if record is None:
@@ -159,7 +162,7 @@ def _differ(first: object, second: object) -> bool:
     return first is not second
 
 
-def _contents(model: pm.Model) -> list[Any]:
+def _contents(model: pm.Model) -> list[object]:
     # Once each, because posterior prediction in PyMC 5 lists the observed variable again.
     variables = dict.fromkeys([*model.named_vars.values(), *model.basic_RVs, *model.potentials])
     inputs = [given for variable in variables if variable.owner for given in variable.owner.inputs]

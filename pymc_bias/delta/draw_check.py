@@ -130,7 +130,7 @@ def _simulate(nested: Nested, draws: int, rng: np.random.Generator) -> np.ndarra
     remedy = "Algorithm A draws all n means each time. Use fewer draws, or sample_exact."
     check_size("Draws × rows", draws * nested.n, _MAX_SIMULATED_VALUES, remedy)
     check_draw_matrix(draws, 1, remedy)
-    data, fits = nested.full.space.regression, (nested.full, nested.reduced)
+    data, fits = nested.full.compressed.regression, (nested.full, nested.reduced)
     full, reduced = (data.X[fit.columns] for fit in fits)
     ranks = nested.full.rank, nested.reduced.rank
     return simulate_delta(full, reduced, data.rows.y - data.rows.offset, ranks, draws, rng)

@@ -1,13 +1,15 @@
 """Read draws of δ from a fit or an array."""
 
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pymc_bias.common.errors import InputError
+from pymc_bias.hosts.types import FitContainer
 
-DeltaDraws: TypeAlias = Any
-"""An array, or a fit: an `InferenceData` in one generation of ArviZ, a `DataTree` in the next."""
+DeltaDraws: TypeAlias = ArrayLike | FitContainer
+"""An array of δ, or a fit that holds `delta`."""
 
 
 def read_delta(draws: DeltaDraws) -> np.ndarray:

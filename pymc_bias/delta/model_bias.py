@@ -164,13 +164,13 @@ def model_bias(
     several = named_models(reduced)
     models = several.values() if several else [cast(ModelLike, reduced)]
     design = read_models([full, *models], data)
-    space = Compressed(design.regression)
-    full_fit = space.fit(design.models[0])
+    compressed = Compressed(design.regression)
+    full_fit = compressed.fit(design.models[0])
     dependent = full_fit.names(sorted(set(full_fit.columns) - set(full_fit.kept)))
     results = {}
     for name, terms in zip(several or [None], design.models[1:], strict=True):
         try:
-            nested = Nested(full_fit, space.fit(terms))
+            nested = Nested(full_fit, compressed.fit(terms))
         except InputError as error:
             raise InputError(f"Model {name!r}: {error}" if several else str(error)) from None
         bias = _from_ratio(nested.n, full_fit.rank, nested.reduced.rank, full_fit.rss, nested.ratio)
@@ -200,8 +200,8 @@ def read_nested(full: ModelLike, reduced: ModelLike, data: DataLike) -> tuple[De
     if named_models(reduced):
         raise InputError("Give one reduced model here; only model_bias takes several.")
     design = read_models([full, reduced], data)
-    space = Compressed(design.regression)
-    return design, Nested(*map(space.fit, design.models))
+    compressed = Compressed(design.regression)
+    return design, Nested(*map(compressed.fit, design.models))
 
 
 def _from_ratio(n: int, p_full: int, p_reduced: int, rss: float, ratio: float) -> ModelBias:

@@ -1,6 +1,6 @@
 """δ in PyMC: our own model with its exact draws, and δ for the user's model or fit."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,11 +8,13 @@ from pymc_bias.common.checks import RandomSeed, check_choice, check_count
 from pymc_bias.common.errors import InputError
 from pymc_bias.common.rank import span_of
 from pymc_bias.delta.model_bias import read_nested
-from pymc_bias.delta.posterior import DELTA_PRIORS
+from pymc_bias.delta.posterior import DELTA_PRIORS, DeltaPrior
 from pymc_bias.design.inputs import read_matrix, read_models
 from pymc_bias.design.types import DataLike, MatrixLike, ModelLike, RowsLike
+from pymc_bias.hosts.types import FitContainer
 
 if TYPE_CHECKING:
+    import bambi
     import pymc as pm
     import xarray as xr
     from pytensor.tensor import TensorLike, TensorVariable
@@ -23,7 +25,7 @@ def bias_model(
     reduced: ModelLike,
     data: DataLike,
     *,
-    prior: Literal["flat", "calibrated"] = "flat",
+    prior: DeltaPrior = "flat",
 ) -> "pm.Model":
     """A PyMC model of the full regression, with `beta`, `sigma` and `delta`; the response is `y`.
 
@@ -34,7 +36,7 @@ def bias_model(
         prior: "flat" is the paper's p(β, σ²) ∝ 1/σ². "calibrated" is the prior behind
             `model_bias`'s verdict; they differ when several columns are dropped.
     """
-    check_choice("prior", prior, DELTA_PRIORS)
+    prior = check_choice("prior", prior, DELTA_PRIORS)
     design, nested = read_nested(full, reduced, data)
     from pymc_bias.delta.builder import BiasProblem
 
@@ -48,7 +50,7 @@ def sample_exact(
     chains: int = 4,
     log_likelihood: bool | None = None,
     random_seed: RandomSeed = None,
-) -> Any:
+) -> FitContainer:
     """Independent posterior draws of an unaltered `bias_model`, in place of `pm.sample`.
 
     Args:
@@ -96,11 +98,11 @@ def add_delta(
 
 
 def delta_from_fit(
-    fit: object,
+    fit: FitContainer,
     reduced: ModelLike,
     data: DataLike | None = None,
     *,
-    model: object = None,
+    model: "pm.Model | bambi.Model | None" = None,
     mu: str = "mu",
     sigma: str = "sigma",
 ) -> "xr.DataArray":
@@ -126,7 +128,7 @@ def delta_from_fit(
     else:
         family, means, spread = likelihood_parameters(fit, model)
         if spread is None:
-            raise InputError(f"δ is defined for Gaussian models, not for a {family} one.")
+            raise InputError(f"δ is defined for Gaussian models, not for a {family.name} one.")
         sigmas = spread
     offset: np.ndarray | float = 0.0
     if isinstance(reduced, str):

@@ -11,7 +11,7 @@ from pymc_bias.common.errors import InputError, listing
 from pymc_bias.common.limits import check_model_width
 from pymc_bias.common.rank import centre_and_scale, independent_basis, rank_tolerance, smallest_rss
 from pymc_bias.common.regression import Regression
-from pymc_bias.delta.posterior import DeltaPosterior
+from pymc_bias.delta.posterior import DeltaPosterior, DeltaPrior
 
 
 class Compressed:
@@ -51,16 +51,16 @@ class Compressed:
 class LeastSquares:
     """One model's fit. `kept` are its independent columns, the earliest first."""
 
-    def __init__(self, space: Compressed, terms: Sequence[int]) -> None:
-        layout = space.regression.layout
-        self.space = space
+    def __init__(self, compressed: Compressed, terms: Sequence[int]) -> None:
+        layout = compressed.regression.layout
+        self.compressed = compressed
         self.columns = np.array(layout.columns(terms), dtype=int)
-        vectors = space.columns[self.columns]
+        vectors = compressed.columns[self.columns]
         first = int(layout.is_intercept[self.columns].any())
-        self.floors = space.tolerance * np.linalg.norm(vectors[:, first:], axis=1)
+        self.floors = compressed.tolerance * np.linalg.norm(vectors[:, first:], axis=1)
         self.basis, kept = independent_basis(vectors, self.floors)
         self.kept = self.columns[kept]
-        self.residual = self.remainder(space.response)
+        self.residual = self.remainder(compressed.response)
         self.rss = float(self.residual @ self.residual)
 
     @property
@@ -73,7 +73,7 @@ class LeastSquares:
         return vectors
 
     def names(self, columns: Sequence[int] | np.ndarray) -> list[str]:
-        layout = self.space.regression.layout
+        layout = self.compressed.regression.layout
         names = layout.column_names(range(len(layout.terms)))
         return [names[column] for column in columns]
 
@@ -86,16 +86,18 @@ class Nested:
     reduced: LeastSquares
 
     def __post_init__(self) -> None:
-        full, reduced, space = self.full, self.reduced, self.full.space
+        full, reduced, compressed = self.full, self.reduced, self.full.compressed
         if self.dof < 1:
             raise InputError(
                 f"The full model has rank {full.rank} with {self.n} rows, so σ cannot be "
                 f"estimated. Drop terms or add rows."
             )
-        vectors = space.columns[reduced.columns]
+        vectors = compressed.columns[reduced.columns]
         outside = np.linalg.norm(full.remainder(vectors), axis=1)
         # The intercept has no centred length, so its floor is a share of its whole length.
-        floors = np.where(reduced.floors > 0, reduced.floors, space.tolerance * abs(vectors[:, 0]))
+        floors = np.where(
+            reduced.floors > 0, reduced.floors, compressed.tolerance * abs(vectors[:, 0])
+        )
         if (strays := reduced.columns[outside > floors]).size:
             raise InputError(
                 f"The models are not nested: the full model does not span "
@@ -107,7 +109,7 @@ class Nested:
                 f"Both models span the same {full.rank} dimension(s), so nothing is dropped and "
                 f"δ is 0. Remove a term that is not constant or a combination of the others."
             )
-        if full.rss <= space.smallest_rss:
+        if full.rss <= compressed.smallest_rss:
             raise InputError(
                 "The full model fits the response exactly, so σ is 0 and δ is undefined. Remove "
                 "any predictor that is computed from the response."
@@ -115,7 +117,7 @@ class Nested:
 
     @property
     def n(self) -> int:
-        return self.full.space.regression.n
+        return self.full.compressed.regression.n
 
     @property
     def dof(self) -> int:
@@ -134,7 +136,7 @@ class Nested:
     def ratio(self) -> float:
         return float(self.omitted @ self.omitted) / self.full.rss
 
-    def posterior(self, prior: str) -> DeltaPosterior:
+    def posterior(self, prior: DeltaPrior) -> DeltaPosterior:
         return DeltaPosterior(prior, self.q, self.dof, self.ratio)
 
     def rotated(self) -> "RotatedFit":
@@ -142,9 +144,9 @@ class Nested:
         # The estimate of the omitted mean goes next, so that it lies along one axis.
         rotation = linalg.qr(np.vstack([shared, self.omitted]).T)[0]
         rotation[:, len(shared)] *= np.copysign(1, rotation[:, len(shared)] @ self.omitted)
-        triangle = full.basis @ full.space.columns[full.kept].T
+        triangle = full.basis @ full.compressed.columns[full.kept].T
         return RotatedFit(
-            linalg.solve_triangular(triangle, full.basis @ full.space.response),
+            linalg.solve_triangular(triangle, full.basis @ full.compressed.response),
             linalg.solve_triangular(triangle, rotation),
             full.rss,
         )

@@ -35,7 +35,7 @@ class DeltaPosterior:
         ratio: (RSS₀ − RSS) / RSS.
     """
 
-    prior: str
+    prior: DeltaPrior
     q: int
     dof: int
     ratio: float

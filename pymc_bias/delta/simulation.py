@@ -6,6 +6,9 @@ It is the check on the exact sampler, so it uses none of that sampler's algebra.
 import numpy as np
 from scipy import linalg
 
+_CONSTANT_RANGE = 1e-14
+"""A column that varies by less than this share of its value does so by rounding."""
+
 
 def simulate_delta(
     full: np.ndarray,
@@ -34,7 +37,7 @@ def simulate_delta(
 
 def _column_space(columns: np.ndarray, rank: int) -> np.ndarray:
     columns = columns[columns.any(axis=1)]
-    varies = np.ptp(columns, axis=1) > 1e-14 * np.abs(columns[:, 0])
+    varies = np.ptp(columns, axis=1) > _CONSTANT_RANGE * np.abs(columns[:, 0])
     if not varies.all():
         columns = columns - (columns.mean(axis=1) * varies)[:, None]
     unit = columns / np.linalg.norm(columns, axis=1, keepdims=True)

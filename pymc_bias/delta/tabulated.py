@@ -5,12 +5,18 @@ from collections.abc import Callable
 import numpy as np
 from numpy.polynomial import legendre
 
+from pymc_bias.common.floats import TINY
+
 _PANELS = 32
 _NODES, _WEIGHTS = legendre.leggauss(14)
 _TO_SERIES = np.linalg.inv(legendre.legvander(_NODES, len(_NODES) - 1))
+"""With this many panels and nodes, a polynomial follows a smooth hump to near rounding."""
 _NEGLIGIBLE = 36.0
+"""A drop in log density past which the rest is lost in rounding."""
 
 Function = Callable[[np.ndarray], np.ndarray]
+_ZOOM_CELLS = 40
+"""Each round of the search for the hump can then narrow the range over tenfold."""
 
 
 class Tabulated:
@@ -42,13 +48,13 @@ class Tabulated:
     def ppf(self, prob: np.ndarray) -> np.ndarray:
         panel = np.clip(np.searchsorted(self._below, prob) - 1, 0, _PANELS - 1)
         below, mass = self._below[panel], np.diff(self._below)[panel]
-        local = np.clip(2 * (prob - below) / np.maximum(mass, 1e-300) - 1, -1, 1)
+        local = np.clip(2 * (prob - below) / np.maximum(mass, TINY) - 1, -1, 1)
         for _ in range(40):
             miss = self._cdf(panel, local) - prob
             if not (np.abs(miss) > 1e-15 + 1e-13 * mass).any():
                 break
             slope = legendre.legval(local, self._density[:, panel], tensor=False)
-            local = np.clip(local - np.clip(miss / np.maximum(slope, 1e-300), -0.5, 0.5), -1, 1)
+            local = np.clip(local - np.clip(miss / np.maximum(slope, TINY), -0.5, 0.5), -1, 1)
         return self._point(panel, local)
 
     def _cdf(self, panel: np.ndarray, local: np.ndarray) -> np.ndarray:
@@ -61,10 +67,10 @@ class Tabulated:
 def _range_of_mass(log_density: Function, low: float, high: float) -> tuple[float, float]:
     """Zoom in until the hump fills at least half of the range."""
     while True:
-        edges = np.linspace(low, high, 41)
+        edges = np.linspace(low, high, _ZOOM_CELLS + 1)
         logs = log_density((edges[1:] + edges[:-1]) / 2)
         cells = np.flatnonzero(logs >= logs.max() - _NEGLIGIBLE)
-        first, last = max(cells[0] - 1, 0), min(cells[-1] + 2, 40)
+        first, last = max(cells[0] - 1, 0), min(cells[-1] + 2, _ZOOM_CELLS)
         low, high = edges[first], edges[last]
-        if last - first > 20:
+        if last - first > _ZOOM_CELLS // 2:
             return low, high

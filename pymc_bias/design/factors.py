@@ -5,10 +5,12 @@ from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
+from inspect import unwrap
 from typing import cast
 
 import numpy as np
 import pandas as pd
+from formulaic import FactorValues
 from formulaic.utils.stateful_transforms import stateful_eval
 
 from pymc_bias.common.errors import InputError, LimitError
@@ -196,11 +198,11 @@ def _run(
 def _as_columns(found: object) -> np.ndarray | Labelled:
     if isinstance(found, Labelled):
         return found
-    metadata = getattr(found, "__formulaic_metadata__", None)
-    found = getattr(found, "__wrapped__", found)
+    is_coded = isinstance(found, FactorValues)
+    found = unwrap(cast(Callable, found))  # formulaic hands back its results in a proxy
     if isinstance(found, dict):
         return np.array(list(found.values()), dtype=float)
     array = np.asarray(found)
-    if array.dtype.kind in "fiub" or metadata is not None:
+    if array.dtype.kind in "fiub" or is_coded:
         return array.astype(float).T
     return Labelled(as_labels(cast(ColumnLike, found)))

@@ -3,7 +3,6 @@
 import ast
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,9 @@ from pymc_bias.design.table import Table
 
 _LEFT_SIDE = re.compile(r"((?:`[^`]*`|[^~`])+)~")
 
-_FUNCTIONS: dict[str, Callable[[Any], tuple[Any, Any]]] = {
+Number = np.ndarray | float
+
+_FUNCTIONS: dict[str, Callable[[Number], tuple[Number, Number]]] = {
     "I": lambda x: (x, 1),
     "log": lambda x: (np.log(x), 1 / x),
     "log2": lambda x: (np.log2(x), 1 / (x * np.log(2))),
@@ -80,7 +81,7 @@ def log_jacobian(
     return np.log(np.abs(slope))
 
 
-def _differentiate(node: ast.expr, y: np.ndarray, response: Factor) -> tuple[Any, Any]:
+def _differentiate(node: ast.expr, y: np.ndarray, response: Factor) -> tuple[Number, Number]:
     """The value of an expression, and its derivative with respect to y."""
     match node:
         case ast.Name():

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,7 @@ from pymc_bias.engines.choose import Specification
 from pymc_bias.engines.posteriors import Draws, Posterior, interval_ends, prediction_table
 from pymc_bias.engines.protocol import Context, Fit, Terms
 from pymc_bias.families.base import Family
+from pymc_bias.hosts.types import FitContainer, LooResult
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 
 FITTED = "_pymc_bias_fitted"
 """The attribute by which one of our LOO results leads back to its model."""
+_DEFAULT_DRAWS = 1000
+"""In each chain, as in `pm.sample`."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,7 +80,7 @@ class FittedRegression:
         """The columns and the rest of the fitted rows."""
         return self._standardise(data := self.data), data.rows
 
-    def loo(self, rows: "xr.DataArray | None" = None) -> Any:
+    def loo(self, rows: "xr.DataArray | None" = None) -> LooResult:
         from pymc_bias.hosts.adapter.elpd import attach, labelled_rows, make_loo
 
         posterior = self.fit.posterior
@@ -92,16 +95,12 @@ class FittedRegression:
 
     def draws(
         self, draws: int | None, chains: int, log_likelihood: bool | None, random_seed: RandomSeed
-    ) -> Any:
+    ) -> FitContainer:
         from pymc_bias.hosts.containers import draws_container
 
-        posterior, data, chains = (
-            self.fit.estimate,
-            self.data,
-            check_count("chains", chains),
-        )
+        posterior, data, chains = self.fit.estimate, self.data, check_count("chains", chains)
         stored = len(posterior.beta) // chains if isinstance(posterior, Draws) else None
-        draws = (stored or 1000) if draws is None else check_count("draws", draws)
+        draws = (stored or _DEFAULT_DRAWS) if draws is None else check_count("draws", draws)
         if stored is not None and draws > stored:
             raise InputError(
                 f"This model has {stored} draws for each of {chains} chains. For more, sample "

@@ -1,11 +1,16 @@
 """Scoring for engines that must fit each candidate in full."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pymc_bias.common.sampling import MCMC
 from pymc_bias.engines.protocol import Context, Fit, Scores, Terms
+
+if TYPE_CHECKING:
+    from pymc_bias.hosts.nuts import Run
 
 PSIS_METHOD = "NUTS with PSIS-LOO"
 
@@ -37,3 +42,23 @@ def describe_failure(error: BaseException) -> str:
     # The search knows a lack of memory by this word, whichever library's subclass was raised.
     kind = MemoryError if isinstance(error, MemoryError) else type(error)
     return f"{kind.__name__}: {first_line[:300]}"
+
+
+def plan_run(
+    settings: MCMC,
+    defaults: tuple[int, float],
+    context: Context,
+    names: Iterable[str],
+    is_reported: bool,
+) -> "Run":
+    """`defaults` are the warm-up draws and the target acceptance, where `settings` has none."""
+    from pymc_bias.hosts.nuts import Run
+
+    return Run(
+        settings.draws if is_reported and not context.is_fold else settings.draws // 2,
+        settings.tune or defaults[0],
+        settings.chains,
+        settings.target_accept or defaults[1],
+        # A winner is drawn afresh, so that its Monte Carlo luck is not reported as a gain.
+        context.seed_for(names) + is_reported,
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,9 @@ from pymc_bias.common.rows import Rows
 from pymc_bias.common.scales import ScaleDraws
 from pymc_bias.engines.conjugate.student_loo import log_constant
 from pymc_bias.families.base import Family, GlmFamily
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 _PREDICTIVE_DRAWS = 4000
 """For the interval of a new count: the ends of a 90% interval are then right to 0.4%."""
@@ -190,12 +193,11 @@ class KeptDraws:
     """The posterior of a user's own model.
 
     Attributes:
-        posterior: An xarray dataset.
         signature: The first draw's pointwise log-likelihood, by which the model is known again.
         observed: The response, where it is one number a row on the scale of the predicted mean.
     """
 
-    posterior: Any
+    posterior: "xr.Dataset"
     signature: np.ndarray
     p_loo: float
     observed: np.ndarray | None = None

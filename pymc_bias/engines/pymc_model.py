@@ -1,11 +1,11 @@
 """One of our regressions as a PyMC model to carry on with, and draws that fit that model."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.tensor import TensorLike, TensorVariable
 
 from pymc_bias.common.priors import Flat, Normal, Prior
 from pymc_bias.common.rows import Rows
@@ -38,13 +38,13 @@ class RegressionModel:
     n_obs: int
 
     @property
-    def coords(self) -> dict[str, Any]:
+    def coords(self) -> dict[str, list[str]]:
         return {"coefficient": self.names, "slope": [self.names[j] for j in self.slopes]}
 
-    def build(self, Z: np.ndarray, rows: Rows, labels: Any) -> pm.Model:
+    def build(self, Z: np.ndarray, rows: Rows, labels: np.ndarray | range) -> pm.Model:
         coords = {name: values for name, values in self.coords.items() if len(values)}
         with pm.Model(coords={"obs": labels, **coords}) as model:
-            noise: Any = self.family.latent_scale
+            noise: TensorLike = self.family.latent_scale
             sigma = None
             if self.family.has_sigma:
                 noise = pt.exp(pm.Flat("log_sigma_z"))
@@ -64,7 +64,7 @@ class RegressionModel:
 
     def variables(self, draws: Draws, rng: np.random.Generator) -> Variables:
         """Every variable of `build`'s model, so that PyMC can predict from these draws."""
-        values: dict[str, Any] = {"beta": (("coefficient",), draws.beta @ self.to_raw)}
+        values: Variables = {"beta": (("coefficient",), draws.beta @ self.to_raw)}
         noise = np.full(len(draws.beta), self.family.latent_scale)
         if draws.sigma is not None:
             noise = draws.sigma / self.unit
@@ -80,12 +80,12 @@ class RegressionModel:
         relative = slopes / noise[:, None]
         return values | shrinkage_values(SLOPES, self.prior, draws.scales, relative, "slope", rng)
 
-    def _intercept(self) -> Any:
+    def _intercept(self) -> TensorVariable:
         if np.isinf(self.family.intercept_scale):
             return pm.Flat("intercept_z")
         return pm.Normal("intercept_z", 0, self.family.intercept_scale)
 
-    def _slopes(self, noise: Any) -> Any:
+    def _slopes(self, noise: TensorLike) -> TensorVariable:
         if isinstance(self.prior, Flat):
             return pm.Flat(f"{SLOPES}_z", dims="slope")
         if isinstance(self.prior, Normal):

@@ -6,11 +6,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special
 
+from pymc_bias.common.floats import TINY
 from pymc_bias.common.rows import Rows
 from pymc_bias.families.base import GlmFamily, RowDensity
 
 if TYPE_CHECKING:
     from pytensor.tensor import TensorVariable
+
+_FAR_TAIL = -25
+"""Below this z the normal cdf soon underflows, and four terms of Laplace's fraction serve."""
+_ALMOST_ONE = 1 - 1e-16
+"""The largest float below 1."""
 
 
 def _logit_density(y: float, trials: float, eta: float) -> tuple[float, float, float]:
@@ -27,11 +33,11 @@ def _probit_density(y: float, trials: float, eta: float) -> tuple[float, float, 
         if count > 0:
             z = sign * eta
             log_normal = -0.5 * z * z - 0.5 * math.log(2 * math.pi)
-            if z > -25:
+            if z > _FAR_TAIL:
                 cdf = 0.5 * math.erfc(-z * 0.5**0.5)
                 hazard = math.exp(log_normal) / cdf
                 log_cdf, excess = math.log(cdf), hazard + z
-            else:  # Laplace's continued fraction, where the cdf would soon underflow
+            else:
                 excess = 1 / (-z + 2 / (-z + 3 / (-z + 4 / -z)))
                 hazard, log_cdf = excess - z, log_normal - math.log(excess - z)
             value += count * log_cdf
@@ -65,7 +71,7 @@ class Binomial(GlmFamily):
         return (special.expit if self._is_logit else special.ndtr)(eta)
 
     def linear_predictor(self, mean: np.ndarray) -> np.ndarray:
-        return (special.logit if self._is_logit else special.ndtri)(mean.clip(1e-300, 1 - 1e-16))
+        return (special.logit if self._is_logit else special.ndtri)(mean.clip(TINY, _ALMOST_ONE))
 
     def average_mean(self, eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
         return np.exp(self.tilted_moments(Rows.of(np.ones(len(eta))), eta, variance)[0])

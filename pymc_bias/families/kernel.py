@@ -17,6 +17,16 @@ from pymc_bias.families.base import RowDensity
 _SIGNATURE = numba.types.UniTuple(numba.float64, 3)(numba.float64, numba.float64, numba.float64)
 _NEGLIGIBLE = 27.0
 """A drop in log density past which a node adds less than 2e-12 of the peak."""
+SMALLEST_ETA_VARIANCE = 1e-24
+"""Keeps the precision finite for a row whose columns are all zero."""
+_HUMP_SPACING, _LINK_SPACING = 0.8, 0.6
+"""The trapezoid rule is exact once it resolves the hump (in its sd) and the link (in η)."""
+_FINEST_SPACING, _MOST_NODES = 0.002, 100_000
+"""Bound the work where η is very uncertain; the spacing is in η's standard deviations."""
+_FARTHEST_START = 20
+"""Above a row's peak, because Newton's method comes down an exponential one unit at a time."""
+_MODE_TOLERANCE, _MOST_STEPS, _MOST_HALVINGS = 1e-2, 200, 60
+"""The mode only centres the nodes, so a tenth of a standard deviation will do."""
 
 
 @cache
@@ -59,13 +69,13 @@ def tilted_moments(density: int, rows: np.ndarray, normal: np.ndarray) -> np.nda
     moments = np.empty_like(normal)
     for i in range(normal.shape[1]):
         y, extra, mean = rows[0, i], rows[1, i], normal[0, i]
-        precision = 1 / max(normal[1, i], 1e-24)
+        precision = 1 / max(normal[1, i], SMALLEST_ETA_VARIANCE)
         mode, top, curvature = _tilted_mode(density, y, extra, mean, precision, normal[2, i])
-        # The trapezoid rule is exact to rounding once it resolves both the hump and the link.
-        spacing = min(0.8 / math.sqrt(curvature), max(0.6, 0.002 / math.sqrt(precision)))
+        for_link = max(_LINK_SPACING, _FINEST_SPACING / math.sqrt(precision))
+        spacing = min(_HUMP_SPACING / math.sqrt(curvature), for_link)
         mass, first, second = 1.0, 0.0, 0.0
         for direction in (-spacing, spacing):
-            for node in range(1, 100_000):
+            for node in range(1, _MOST_NODES):
                 shift = node * direction
                 value = _call(density, y, extra, mode + shift)[0]
                 drop = top - value + 0.5 * precision * (mode - mean + shift) ** 2
@@ -85,15 +95,14 @@ def tilted_moments(density: int, rows: np.ndarray, normal: np.ndarray) -> np.nda
 def _tilted_mode(
     density: int, y: float, extra: float, mean: float, precision: float, peak: float
 ) -> tuple[float, float, float]:
-    # Newton's method comes down an exponential one unit at a time, so start near the peak.
-    eta = min(mean, peak + 20)
+    eta = min(mean, peak + _FARTHEST_START)
     value, slope, weight = _call(density, y, extra, eta)
     top = value - 0.5 * precision * (eta - mean) ** 2
-    for _ in range(200):
+    for _ in range(_MOST_STEPS):
         step = (slope - precision * (eta - mean)) / (weight + precision)
-        if step * step * (weight + precision) < 1e-2:
+        if step * step * (weight + precision) < _MODE_TOLERANCE:
             break
-        for _ in range(60):
+        for _ in range(_MOST_HALVINGS):
             value, slope, weight = _call(density, y, extra, eta + step)
             height = value - 0.5 * precision * (eta + step - mean) ** 2
             if height >= top:

@@ -6,20 +6,28 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special
 
+from pymc_bias.common.floats import LARGEST_EXPONENT, TINY
 from pymc_bias.common.rows import Rows
 from pymc_bias.families.base import GlmFamily, RowDensity
 
 if TYPE_CHECKING:
     from pytensor.tensor import TensorVariable
 
+_HUGE_COUNT = 1e6
+"""From here, y − exp(η) near the peak loses digits that `expm1` keeps."""
+_STIRLING_FROM = 1e4
+"""From here log-gamma cancels too many digits, and one term of Stirling's series is exact."""
+_LARGEST_SAMPLED_ETA = 40
+"""NumPy refuses to draw from a much larger mean."""
+
 
 def _density(y: float, log_y: float, eta: float) -> tuple[float, float, float]:
     # Measured from the row's own peak, so that a count of 10¹² keeps its digits.
-    gap = min(eta, 600.0) - log_y
-    if y > 1e6 and abs(gap) < 1:
+    gap = min(eta, LARGEST_EXPONENT) - log_y
+    if y > _HUGE_COUNT and abs(gap) < 1:
         excess = y * math.expm1(gap)
         return y * gap - excess, -excess, y + excess
-    mean = math.exp(min(eta, 600.0))
+    mean = math.exp(min(eta, LARGEST_EXPONENT))
     return y * gap + y - mean, y - mean, mean
 
 
@@ -34,7 +42,7 @@ class Poisson(GlmFamily):
         return _density
 
     def row_input(self, rows: Rows) -> np.ndarray:
-        return np.log(np.maximum(rows.y, 1e-300))
+        return np.log(np.maximum(rows.y, TINY))
 
     def is_invalid(self, rows: Rows) -> np.ndarray:
         return (rows.y < 0) | (rows.y % 1 != 0)
@@ -43,20 +51,20 @@ class Poisson(GlmFamily):
         return np.exp(eta)
 
     def linear_predictor(self, mean: np.ndarray) -> np.ndarray:
-        return np.log(np.maximum(mean, 1e-300))
+        return np.log(np.maximum(mean, TINY))
 
     def average_mean(self, eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
         return np.exp(eta + variance / 2)
 
     def log_constant(self, rows: Rows) -> np.ndarray:
-        y, large = rows.y, np.maximum(rows.y, 1e4)
+        y, large = rows.y, np.maximum(rows.y, _STIRLING_FROM)
         stirling = -0.5 * np.log(2 * np.pi * large) - 1 / (12 * large)
         return np.where(y < large, special.xlogy(y, y) - y - special.gammaln(y + 1), stirling)
 
     def sample(
         self, rows: Rows, eta: np.ndarray, sigma: np.ndarray | None, rng: np.random.Generator
     ) -> np.ndarray:
-        return rng.poisson(np.exp(np.minimum(eta, 40)))  # NumPy refuses a larger mean
+        return rng.poisson(np.exp(np.minimum(eta, _LARGEST_SAMPLED_ETA)))
 
     def pymc_distribution(
         self, eta: "TensorVariable", trials: "TensorVariable", sigma: "TensorVariable | None"

@@ -4,8 +4,8 @@ A term's printed name will not do: it loses parentheses and backticks, and shows
 which Bambi cannot read.
 """
 
-from collections.abc import Iterable
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Mapping
+from typing import TypeAlias
 
 import numpy as np
 from formulae.terms import GroupSpecificTerm, Intercept, Term, Variable
@@ -22,7 +22,7 @@ class FormulaWriter:
         namespace: The functions and constants that they use, for Bambi's `extra_namespace`.
     """
 
-    def __init__(self, table_columns: Iterable[str], known: Any) -> None:
+    def __init__(self, table_columns: Iterable[str], known: Mapping[str, object]) -> None:
         self._table_columns, self._known = set(table_columns), known
         self.columns: set[str] = set()
         self.namespace: dict[str, object] = {}

@@ -5,7 +5,6 @@ censoring or weights. The PyMC model that Bambi builds has neither fault.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import bambi
 import numpy as np
@@ -22,16 +21,17 @@ from pymc_bias.hosts.adapter.fits import make_container, read_group
 from pymc_bias.hosts.adapter.models import bambi_parameters, bambi_response
 from pymc_bias.hosts.bambi_formulas import FormulaWriter
 from pymc_bias.hosts.conditioned import Conditioned, draw_count, stacked
+from pymc_bias.hosts.types import BambiPart
 
 _NO_TERMS = "no_terms()"
 
 
-def parent_of(model: bambi.Model) -> Any:
+def parent_of(model: bambi.Model) -> BambiPart:
     """The parameter that the main formula describes."""
     return bambi_parameters(model)[model.family.likelihood.parent]
 
 
-def terms_of(model: bambi.Model) -> Iterator[tuple[str, str, Any]]:
+def terms_of(model: bambi.Model) -> Iterator[tuple[str, str, BambiPart]]:
     """Each term, after the name of its parameter and its own name."""
     for parameter, part in bambi_parameters(model).items():
         for name, term in getattr(part, "terms", {}).items():
@@ -39,7 +39,7 @@ def terms_of(model: bambi.Model) -> Iterator[tuple[str, str, Any]]:
                 yield parameter, name, term
 
 
-def aliased_name(term: Any) -> str:
+def aliased_name(term: BambiPart) -> str:
     return term.alias or term.name
 
 
@@ -59,7 +59,7 @@ def make_model(
     terms: dict[str, list[str]],
     data: pd.DataFrame,
     family: bambi.Family,
-    priors: dict[str, Any],
+    priors: dict[str, object],
     namespace: dict[str, object],
     **options: object,
 ) -> bambi.Model:
@@ -142,7 +142,7 @@ def _check_levels(old: Term | Intercept, new: Term | Intercept) -> None:
             )
 
 
-def _draws_of(fitted: bambi.Model, posterior: xr.Dataset, term: Any) -> np.ndarray:
+def _draws_of(fitted: bambi.Model, posterior: xr.Dataset, term: BambiPart) -> np.ndarray:
     """In the order of the PyMC model's dimensions, which Bambi changes after sampling."""
     name = aliased_name(term)
     if name not in posterior:

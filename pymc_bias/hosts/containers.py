@@ -1,7 +1,6 @@
 """Put our own draws into the container that `pm.sample` returns."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -9,21 +8,22 @@ import xarray as xr
 from pymc_bias.common.limits import MAX_DRAW_VALUES, check_draw_matrix
 from pymc_bias.hosts.adapter.elpd import Elpd, quiet_loo
 from pymc_bias.hosts.adapter.fits import make_container
+from pymc_bias.hosts.types import FitContainer
 
 OBSERVED = "y"
 _BLOCK_VALUES = 1_000_000
-Variables = Mapping[str, tuple[tuple[str, ...], np.ndarray]]
+Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]
 """Name -> (dimensions after the draws, values with the draws first)."""
 
 
 def draws_container(
     variables: Variables,
-    coords: Mapping[str, Any],
+    coords: Mapping[str, object],
     chains: int,
     y: np.ndarray,
     log_likelihood: Callable[[slice], np.ndarray],
     include_log_likelihood: bool | None,
-) -> Any:
+) -> FitContainer:
     """`log_likelihood` gives draws × rows. If not told, include it when it fits the size limit."""
     total = len(next(iter(variables.values()))[1])
     sample = {"chain": np.arange(chains), "draw": np.arange(total // chains)}
@@ -55,7 +55,7 @@ def draws_container(
 def arviz_loo(log_likelihood: np.ndarray, parameters: np.ndarray, chains: int) -> Elpd:
     """`az.loo` on draws × rows; ArviZ takes the relative efficiency from `parameters`."""
     n = log_likelihood.shape[1]
-    variables = {"parameters": (("parameter",), parameters)}
+    variables: Variables = {"parameters": (("parameter",), parameters)}
     fit = draws_container(
         variables, {"obs": range(n)}, chains, np.zeros(n), lambda r: log_likelihood[:, r], True
     )

@@ -1,21 +1,24 @@
 """Our shrinkage priors, for the user's own PyMC model."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Literal
 
 from pymc_bias.common.checks import check_count
 from pymc_bias.common.errors import InputError
 from pymc_bias.common.priors import Horseshoe, Shrinkage, as_prior
 
+if TYPE_CHECKING:
+    from pytensor.tensor import TensorLike, TensorVariable
+
 
 def prior_coefficients(
     name: str,
-    prior: str | Shrinkage,
+    prior: Literal["r2d2", "horseshoe"] | Shrinkage,
     *,
-    sigma: Any = 1.0,
+    sigma: "TensorLike" = 1.0,
     n_obs: int | None = None,
     shape: int | None = None,
     dims: str | None = None,
-) -> Any:
+) -> "TensorVariable":
     """Add non-centred R2D2 or horseshoe coefficients to the enclosing PyMC model.
 
     The prior assumes standardised predictors, and is valid from one of them up.

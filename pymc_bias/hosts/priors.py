@@ -1,18 +1,25 @@
 """Our priors as PyMC variables."""
 
-from typing import Any
-
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.tensor import TensorLike, TensorVariable
 
 from pymc_bias.common.priors import R2D2, Shrinkage
 from pymc_bias.common.scales import ScaleDraws
+from pymc_bias.hosts.containers import Variables
+
+_SMALLEST_PRECISION = 1e-30
+"""Rounding can put a variance at or past the slab's, which no finite local scale gives."""
 
 
 def shrinkage_scales(
-    name: str, prior: Shrinkage, n_obs: Any, used: Any = 1.0, **extent: Any
-) -> tuple[Any, Any, Any]:
+    name: str,
+    prior: Shrinkage,
+    n_obs: TensorLike,
+    used: TensorLike = 1.0,
+    **extent: int | str | None,
+) -> tuple[TensorVariable, TensorVariable, TensorVariable]:
     """The fields of `ScaleDraws`. Only the `used` columns share R²; `extent` is shape or dims."""
     if isinstance(prior, R2D2):
         # Not a Beta variable, whose odds overflow where R² is within rounding of 1.
@@ -29,8 +36,8 @@ def shrinkage_scales(
 
 
 def shrinkage_coefficients(
-    name: str, prior: Shrinkage, n_obs: Any, sigma: Any, **extent: Any
-) -> Any:
+    name: str, prior: Shrinkage, n_obs: TensorLike, sigma: TensorLike, **extent: int | str | None
+) -> TensorVariable:
     """Non-centred coefficients."""
     variances = shrinkage_scales(name, prior, n_obs, **extent)[0]
     return sigma * pt.sqrt(variances) * pm.Normal(f"{name}_unit", 0, 1, **extent)
@@ -43,7 +50,7 @@ def shrinkage_values(
     coefficients: np.ndarray,
     dim: str,
     rng: np.random.Generator,
-) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
+) -> Variables:
     """Draws of the variables behind `shrinkage_coefficients`; `coefficients` are over σ."""
     variances, overall = scales.variances, scales.overall
     values = {f"{name}_unit": ((dim,), coefficients / np.sqrt(variances))}
@@ -57,7 +64,7 @@ def shrinkage_values(
             f"{name}_r2": ((), r2),
             f"{name}_weight": ((dim,), total * variances / overall[:, None]),
         }
-    unbounded = 1 / np.maximum(1 / variances - 1 / scales.slab[:, None], 1e-30)
+    unbounded = 1 / np.maximum(1 / variances - 1 / scales.slab[:, None], _SMALLEST_PRECISION)
     return values | {
         f"{name}_global": ((), np.sqrt(overall)),
         f"{name}_local": ((dim,), np.sqrt(unbounded / overall[:, None])),

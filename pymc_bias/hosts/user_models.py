@@ -1,6 +1,7 @@
 """Read draws and distribution parameters out of the user's own PyMC and Bambi models."""
 
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pymc as pm
@@ -12,6 +13,7 @@ from pytensor.raise_op import Assert
 from pytensor.tensor import TensorLike, TensorVariable
 
 from pymc_bias.common.errors import InputError, listing
+from pymc_bias.families import FAMILIES, Family
 from pymc_bias.hosts.adapter.fits import read_group
 from pymc_bias.hosts.adapter.models import is_bambi
 from pymc_bias.hosts.conditioned import (
@@ -22,29 +24,33 @@ from pymc_bias.hosts.conditioned import (
     observed_variable,
 )
 from pymc_bias.hosts.sampler_guards import quiet
+from pymc_bias.hosts.types import FitContainer
 
-_FAMILIES = {
-    "normal": "gaussian",
-    "bernoulli": "binomial",
-    "binomial": "binomial",
-    "poisson": "poisson",
-}
+if TYPE_CHECKING:
+    import bambi
+
+_FAMILIES = FAMILIES | {"normal": FAMILIES["gaussian"]}
+"""By PyMC's name for the distribution."""
+_SAME_CHECKSUM = 1e-9
+"""The relative difference that NumPy and PyTensor can make by summing in another order."""
 
 
-def posterior_of(fit: object) -> xr.Dataset:
+def posterior_of(fit: FitContainer) -> xr.Dataset:
     if (posterior := read_group(fit, "posterior")) is None:
         raise InputError(f"Expected the result of pm.sample or fit(), not {type(fit).__name__}.")
     return posterior
 
 
-def fitted_response(fit: object) -> np.ndarray | None:
+def fitted_response(fit: FitContainer) -> np.ndarray | None:
     """None unless the fit records exactly one observed variable."""
     observed = read_group(fit, "observed_data")
     return np.ravel(observed.to_dataarray()) if observed and len(observed) == 1 else None
 
 
-def likelihood_parameters(fit: object, model: Any) -> tuple[str, xr.DataArray, xr.DataArray | None]:
-    """Our name for the model's family, then draws of the mean of one trial and of σ or None.
+def likelihood_parameters(
+    fit: FitContainer, model: "pm.Model | bambi.Model"
+) -> tuple[type[Family], xr.DataArray, xr.DataArray | None]:
+    """The model's family, then draws of the mean of one trial and of σ or None.
 
     They are for the rows that were fitted, whatever `pm.set_data` has done since.
     """
@@ -70,7 +76,7 @@ def likelihood_parameters(fit: object, model: Any) -> tuple[str, xr.DataArray, x
     return family, _by_chain(mean, posterior), _by_chain(sigma[0], posterior) if sigma else None
 
 
-def _plain_family(model: pm.Model) -> str:
+def _plain_family(model: pm.Model) -> type[Family]:
     observed = observed_variable(model)
     if (name := distribution_name(observed)) not in _FAMILIES:
         raise InputError(
@@ -86,12 +92,12 @@ def _plain_family(model: pm.Model) -> str:
     return _FAMILIES[name]
 
 
-def _mean_and_sigma(model: pm.Model, family: str) -> list[TensorVariable]:
-    return distribution_parameters(observed_variable(model))[-2 if family == "gaussian" else -1 :]
+def _mean_and_sigma(model: pm.Model, family: type[Family]) -> list[TensorVariable]:
+    return distribution_parameters(observed_variable(model))[-2 if family.has_sigma else -1 :]
 
 
 def _bambi_on_fitted_rows(
-    model: Any, posterior: xr.Dataset, response: np.ndarray | None
+    model: "bambi.Model", posterior: xr.Dataset, response: np.ndarray | None
 ) -> Conditioned:
     from pymc_bias.hosts.bambi_models import columns_of, on_rows
 
@@ -106,7 +112,7 @@ def _bambi_on_fitted_rows(
 
 
 def _with_fitted_data(
-    outputs: list[TensorVariable], model: pm.Model, fit: object
+    outputs: list[TensorVariable], model: pm.Model, fit: FitContainer
 ) -> list[TensorVariable]:
     recorded, used = read_group(fit, "constant_data") or {}, set(ancestors(outputs))
     data = [variable for variable in model.data_vars if variable in used]
@@ -156,12 +162,14 @@ def add_delta_variable(
             f"Give one mean for each row."
         )
     for data in set(model.data_vars) & set(ancestors([mu])):
-        unchanged = pt.isclose(_checksum(data, pt), _checksum(data.get_value(), np), 1e-9, 0)
+        unchanged = pt.isclose(
+            _checksum(data, pt), _checksum(data.get_value(), np), _SAME_CHECKSUM, 0
+        )
         message = f"{data.name!r} has changed since add_delta, so δ would mix two designs."
         mu = Assert(message)(mu, unchanged)
     omitted = mu - pt.dot(pt.dot(basis, mu), basis)
     return pm.Deterministic(name, pt.sum(omitted**2) / sigma**2)
 
 
-def _checksum(data: Any, xp: Any) -> Any:
+def _checksum(data: TensorLike, xp: ModuleType) -> TensorLike:
     return xp.sum(data.ravel() * (2 + xp.sin(xp.arange(data.size).astype("float64"))))

@@ -67,7 +67,7 @@ def _describe_engine(plan: Plan, models: Regressions | OwnModels) -> Record:
         return {
             "mcmc": attributes(models.make_engine.settings, _MCMC),
             "table": None if table is None else pd.util.hash_pandas_object(table).to_numpy(),
-            "signature": models.source.submodels().signature(names, table),
+            "signature": models.source.require_submodels().signature(names, table),
         }
     engine, family = plan.make_engine, models.source.family
     about: Record = {"family": family.name, "link": family.link}

@@ -16,7 +16,7 @@ from pymc_bias.common.workers import Workers, mapper
 from pymc_bias.design.inputs import read_models, read_row_labels, read_rows, used_index
 from pymc_bias.design.table import Table
 from pymc_bias.design.types import ColumnLike, DataLike, ModelLike, RowsLike
-from pymc_bias.engines.own.space import CustomSpace
+from pymc_bias.engines.own.design import OwnModelDesign
 from pymc_bias.engines.projection.reference import Reference
 from pymc_bias.families import FamilyName, LinkName, as_family
 from pymc_bias.search.checkpoint import Checkpoint
@@ -119,7 +119,7 @@ def forward_search(
     if callable(model) or (hasattr(model, "formula") and hasattr(model, "fit")):
         ours = {"link": link, "prior": prior, "offset": offset, "trials": trials}
         _refuse_for_own_model(ours | {"family": None if family == "gaussian" else family}, options)
-        models = OwnModels(CustomSpace.read(model, data, terms), options.mcmc or MCMC())
+        models = OwnModels(OwnModelDesign.read(model, data, terms), options.mcmc or MCMC())
         predictors, response = getattr(model, "data", data), None
     else:
         if terms is not None:

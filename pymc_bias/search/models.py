@@ -11,7 +11,7 @@ from pymc_bias.common.regression import Regression, Terms
 from pymc_bias.common.sampling import MCMC
 from pymc_bias.design.design import Design
 from pymc_bias.design.types import ColumnLike, RowsLike
-from pymc_bias.engines.own.space import CustomSpace
+from pymc_bias.engines.own.design import OwnModelDesign
 from pymc_bias.engines.protocol import Context, Fit
 from pymc_bias.engines.regression import RegressionEngine
 from pymc_bias.search.splitters import Split
@@ -24,7 +24,7 @@ class Models(Protocol):
     def data(self) -> Regression: ...
 
     @property
-    def source(self) -> Design | CustomSpace:
+    def source(self) -> Design | OwnModelDesign:
         """Knows which of the user's rows are in use, and how to read new ones."""
 
     def find_term(self, name: str) -> int: ...
@@ -68,11 +68,11 @@ class Regressions:
 
 
 class OwnModels:
-    def __init__(self, source: CustomSpace, settings: MCMC) -> None:
-        from pymc_bias.engines.own.engine import CustomSpecification, rows_only
+    def __init__(self, source: OwnModelDesign, settings: MCMC) -> None:
+        from pymc_bias.engines.own.engine import OwnModelEngineMaker, rows_only
 
         self.source, self.data = source, rows_only(source.layout, len(source.positions))
-        self.make_engine = CustomSpecification(source.submodels(), source.table, settings)
+        self.make_engine = OwnModelEngineMaker(source.require_submodels(), source.table, settings)
 
     def find_term(self, name: str) -> int:
         names = [term.name for term in self.source.layout.terms]

@@ -1,8 +1,13 @@
 """A progress bar that appears only once a search has proved slow."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from pymc_bias.common.workers import Map
+
+if TYPE_CHECKING:
+    from rich import progress
 
 _QUIET_SECONDS = 2.0
 
@@ -12,7 +17,7 @@ class Progress:
 
     def __init__(self, enabled: bool) -> None:
         self._show_at = time.monotonic() + _QUIET_SECONDS if enabled else float("inf")
-        self._bar: Any = None
+        self._bar: progress.Progress | None = None
         self._label, self._done, self._total = "Searching", 0.0, 1.0
 
     def update(self, label: str, done: float, total: float) -> None:
@@ -22,10 +27,10 @@ class Progress:
         if self._bar is not None:
             self._bar.update(self._task, description=label, completed=done, total=total)
 
-    def counting(self, mapper: Callable[..., Iterable[Any]]) -> Callable[..., Iterator[Any]]:
+    def counting(self, mapper: Map) -> Map:
         """A `map` over one step's candidates that moves the bar as each is fitted."""
 
-        def counted(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+        def counted(function: Callable[..., object], items: Sequence[object]) -> Iterator[object]:
             for result in mapper(function, items):
                 self.update(self._label, self._done + 1 / (len(items) + 1), self._total)
                 yield result
@@ -49,5 +54,5 @@ class Progress:
             redirect_stdout=False,
             speed_estimate_period=3600,
         )
-        self._task = self._bar.add_task(self._label, completed=self._done)
+        self._task = self._bar.add_task(self._label)
         self._bar.start()

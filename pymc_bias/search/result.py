@@ -16,7 +16,7 @@ from pymc_bias.common.summary import Summary
 from pymc_bias.design.design import Design
 from pymc_bias.design.types import ColumnLike, RowsLike
 from pymc_bias.engines.fitted import FittedRegression
-from pymc_bias.engines.own.space import CustomSpace, FittedCustom
+from pymc_bias.engines.own.design import FittedOwnModel, OwnModelDesign
 from pymc_bias.engines.protocol import Diagnostics, Fit
 from pymc_bias.search import plots, text
 from pymc_bias.search.rules import RuleName
@@ -97,7 +97,7 @@ class SearchPath(Presentable):
     _metrics: pd.DataFrame | None = None
     _rankings: tuple[Ranking, ...]
     _names: tuple[str, ...]
-    _source: Design | CustomSpace
+    _source: Design | OwnModelDesign
     _fits: tuple[Fit, ...]
 
     @property
@@ -258,15 +258,15 @@ class SearchPath(Presentable):
         return value
 
     @cached_property
-    def _suggested_model(self) -> FittedRegression | FittedCustom:
+    def _suggested_model(self) -> FittedRegression | FittedOwnModel:
         return self._model(self.size)
 
-    def _model(self, size: int | None) -> FittedRegression | FittedCustom:
+    def _model(self, size: int | None) -> FittedRegression | FittedOwnModel:
         if size is None:
             return self._suggested_model
         size, source = self._check_size(size), self._source
-        if isinstance(source, CustomSpace):
-            return FittedCustom(source, self.forced + self.order[:size], self._fits[size])
+        if isinstance(source, OwnModelDesign):
+            return FittedOwnModel(source, self.forced + self.order[:size], self._fits[size])
         terms = source.models[0][: len(source.models[0]) - len(self.order) + size]
         return FittedRegression(source, terms, self._fits[size])
 

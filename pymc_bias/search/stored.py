@@ -8,7 +8,7 @@ import pandas as pd
 
 from pymc_bias.averaging.stored import restore_average, store_without_design
 from pymc_bias.design.design import Design
-from pymc_bias.engines.own.space import CustomSpace
+from pymc_bias.engines.own.design import OwnModelDesign
 from pymc_bias.families.base import Family
 from pymc_bias.search.path import Failure, Path, Step
 from pymc_bias.search.result import Ranking, SearchPath
@@ -74,9 +74,9 @@ def store_search(result: SearchPath) -> Record:
 
 def restore_search(root: Group) -> SearchPath:
     left_out, family, average = restore_left_out(root["left_out"]), None, None
-    source: Design | CustomSpace
+    source: Design | OwnModelDesign
     if own := root.get("own_model"):
-        source = CustomSpace(restore_layout(own["terms"]), own["table_positions"], left_out)
+        source = OwnModelDesign(restore_layout(own["terms"]), own["table_positions"], left_out)
     else:
         designs = restore_designs(root)
         source, family = designs[0], designs[0].family

@@ -1,10 +1,11 @@
 """What a file holds, as plain data: groups of named values, arrays, tables and records."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
-Record = dict[str, Any]
-"""Values by name. Their types are whatever the schema in docs/file_format.md says."""
+Value: TypeAlias = Any
+"""Its type is whatever the schema in docs/file_format.md says."""
+Record = dict[str, Value]
 Dims = Mapping[str, tuple[str, ...]]
 
 

@@ -7,14 +7,13 @@ import json
 import math
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import h5py
 import numpy as np
 import pandas as pd
 
 from pymc_bias.common.errors import InputError
-from pymc_bias.storage.groups import Group, Record, Records
+from pymc_bias.storage.groups import Group, Record, Records, Value
 from pymc_bias.storage.values import from_json, to_json
 
 _BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable."
@@ -48,7 +47,7 @@ def write_group(target: h5py.Group, content: Group | Records | pd.DataFrame) -> 
     return _write_variables(target, variables)
 
 
-def read_group(source: h5py.Group) -> Any:
+def read_group(source: h5py.Group) -> Value:
     found = {k: v.item() if isinstance(v, np.generic) else v for k, v in source.attrs.items()}
     found |= {name: from_json(found[name]) for name in found.pop("json", "").split()}
     members: Record = {}
@@ -149,7 +148,7 @@ def _write_records(target: h5py.Group, records: Records) -> None:
     _write_variables(target, variables, **{records.dim: len(records)})
 
 
-def _gather(name: str, values: Sequence[Any], records: Records) -> Variable:
+def _gather(name: str, values: Sequence[Value], records: Records) -> Variable:
     arrays = [value for value in values if isinstance(value, np.ndarray)]
     if len({array.dtype.kind for array in arrays}) == 1:
         shapes = [None if value is None else value.shape for value in values]

@@ -4,13 +4,13 @@ import json
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from typing import Any
 from uuid import UUID
 
 import numpy as np
 import pandas as pd
 
 from pymc_bias.common.errors import InputError
+from pymc_bias.storage.groups import Value
 
 
 def _array_parts(array: np.ndarray) -> tuple[object, ...]:
@@ -23,7 +23,7 @@ def _array(parts: tuple[str, tuple[int, ...], tuple[object, ...]]) -> np.ndarray
 
 
 # For each tag: its type, how to make it simpler, and how to get it back. Subclasses come first.
-_TAGGED: dict[str, tuple[type, Callable[[Any], object], Callable[[Any], object]]] = {
+_TAGGED: dict[str, tuple[type, Callable[[Value], object], Callable[[Value], object]]] = {
     "list": (list, tuple, list),
     "dict": (dict, lambda mapping: tuple(mapping.items()), dict),
     "frozenset": (frozenset, tuple, frozenset),
@@ -49,7 +49,7 @@ def to_json(value: object) -> str:
     return json.dumps(_simple(value), ensure_ascii=False).encode(errors="backslashreplace").decode()
 
 
-def from_json(text: str) -> Any:
+def from_json(text: str) -> Value:
     return _restored(json.loads(text))
 
 

@@ -10,6 +10,7 @@ from oracles import pointwise_of
 from scipy import stats
 
 import pymc_bias as pb
+from pymc_bias.common.correction import CorrectionRule
 from pymc_bias.hosts.adapter.fits import is_arviz_1
 
 FIELDS = ("best", "gain", "scale", "expected_max", "threshold", "bias", "corrected_gain")
@@ -174,3 +175,9 @@ def test_the_correction_scales_with_the_scores_and_never_adds(elpd, factor):
     results = [pb.correct_comparison(typed(np.array(elpd) * k, np.nan)) for k in (1, factor)]
     assert results[1].threshold == pytest.approx(factor * results[0].threshold, abs=1e-9)
     assert results[0].corrected_gain <= results[0].gain
+
+
+def test_a_rule_keeps_numpy_choices_as_plain_values():
+    rule = CorrectionRule(guard=np.False_, expected_max=np.str_("blom"))
+    assert rule.guard is False
+    assert type(rule.expected_max) is str

@@ -17,8 +17,8 @@ from scipy import special, stats
 from uncompiled import TINY, draws_of, fit_all, uncompiled  # noqa: F401
 
 import pymc_bias as pb
-from pymc_bias.engines.own.engine import CustomSpecification, rows_only
-from pymc_bias.engines.own.space import CustomSpace
+from pymc_bias.engines.own.design import OwnModelDesign
+from pymc_bias.engines.own.engine import OwnModelEngineMaker, rows_only
 from pymc_bias.engines.protocol import Context
 
 N = 24
@@ -66,9 +66,9 @@ def log_density(model):
 
 
 def submodel(model, *names):
-    space = pickle.loads(pickle.dumps(CustomSpace.read(model, None, None)))
-    every = space.layout.names(range(len(space.layout.terms)))
-    return space.source.pymc_model(names or every, space.table)
+    design = pickle.loads(pickle.dumps(OwnModelDesign.read(model, None, None)))
+    every = design.layout.names(range(len(design.layout.terms)))
+    return design.submodels.pymc_model(names or every, design.table)
 
 
 def built(model):
@@ -109,8 +109,8 @@ def test_a_submodel_keeps_priors_aliases_and_potentials_in_any_order(table):
     rules = [(("slope", "b"), lambda a, b: -((a - b - 1) ** 2)), ("b", lambda b: pt.log(b))]
     full = make("0 + a + b + g + status", rules)
     expected = make("0 + a + g + status", [("slope", lambda a: -((a - 1) ** 2))])
-    space = CustomSpace.read(full, None, None)
-    found = space.source.pymc_model(("status", "a", "g"), table)
+    design = OwnModelDesign.read(full, None, None)
+    found = design.submodels.pymc_model(("status", "a", "g"), table)
     assert log_density(found) == log_density(built(expected))
 
 
@@ -196,14 +196,16 @@ def test_each_label_gets_its_own_probability(table):
 
 
 def test_a_new_group_comes_from_the_population_of_groups(table):
-    space = CustomSpace.read(bambi.Model("y ~ 0 + (1|g)", table, priors={"sigma": 1}), None, None)
+    design = OwnModelDesign.read(
+        bambi.Model("y ~ 0 + (1|g)", table, priors={"sigma": 1}), None, None
+    )
     effects = np.broadcast_to([1.0, 2, 3], (1, 2000, 3))
     variables = {
         "1|g": (("chain", "draw", "g__factor_dim"), effects),
         "1|g_sigma": (("chain", "draw"), np.full((1, 2000), 2.0)),
     }
     new = pd.DataFrame({"g": ["a", "q", "z"], "y": 2.0})
-    (joined,) = space.source.join(("1|g",), table, xr.Dataset(variables), new, True)
+    (joined,) = design.submodels.join(("1|g",), table, xr.Dataset(variables), new, True)
     logs = np.array([x[N:] for (x,) in joined.scored.evaluate([joined.scored.log_likelihood()])])
     expected = stats.norm.logpdf(2, [0, 2, 0], [5**0.5, 1, 5**0.5])
     np.testing.assert_allclose(averaged(logs), expected, atol=0.1)
@@ -262,10 +264,10 @@ def test_validated_searches_in_threads(table, formula, family, split):
 
 
 def test_a_fold_predicts_in_the_units_of_the_whole_response(table):
-    space = CustomSpace.read(bambi.Model("scale(y) ~ a", table), None, None)
-    rows = rows_only(space.layout, N)
+    design = OwnModelDesign.read(bambi.Model("scale(y) ~ a", table), None, None)
+    rows = rows_only(design.layout, N)
     training, held_out = rows.take_rows(np.arange(16)), rows.take_rows(np.arange(16, N))
-    engine = CustomSpecification(space.source, space.table, TINY)(training, Context(0))
+    engine = OwnModelEngineMaker(design.submodels, design.table, TINY)(training, Context(0))
     fit = engine.accept((0,))
     np.testing.assert_allclose(fit.posterior.observed, stats.zscore(table.y)[:16])
     draws = fit.posterior.posterior.mean()
@@ -278,8 +280,8 @@ def test_a_fold_predicts_in_the_units_of_the_whole_response(table):
 def test_rows_that_cannot_be_scored_are_found_without_sampling(table, monkeypatch):
     monkeypatch.delattr(pm, "sample")
     model = bambi.Model("count ~ bs(a, df=4) + status + (b|g)", table, "poisson")
-    space = CustomSpace.read(model, None, None)
-    space.check_new_rows(table[:1].assign(g="new"))
+    design = OwnModelDesign.read(model, None, None)
+    design.check_new_rows(table[:1].assign(g="new"))
     for new, message in [
         (table.drop(columns="count"), "lack a column.*'count'"),
         (table.assign(a=np.nan), "missing values in 'a'"),
@@ -289,4 +291,4 @@ def test_rows_that_cannot_be_scored_are_found_without_sampling(table, monkeypatc
         ([1, 2, 3], "table|frame"),
     ]:
         with pytest.raises(pb.InputError, match=message):
-            space.check_new_rows(new)
+            design.check_new_rows(new)

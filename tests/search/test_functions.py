@@ -7,7 +7,7 @@ from uncompiled import TINY, draws_of, fit_all, uncompiled  # noqa: F401
 
 import pymc_bias as pb
 from pymc_bias.engines.one_by_one import describe_failure
-from pymc_bias.engines.own.space import CustomSpace
+from pymc_bias.engines.own.design import OwnModelDesign
 from pymc_bias.hosts.nuts import PymcSampler, Run
 
 
@@ -127,7 +127,7 @@ def test_rows_that_cannot_be_scored_are_found_without_sampling(data, monkeypatch
         return model
 
     def check(build, new, table=data):
-        CustomSpace.read(build, table, ["a", "b"]).check_new_rows(new)
+        OwnModelDesign.read(build, table, ["a", "b"]).check_new_rows(new)
 
     monkeypatch.delattr(pm, "sample")
     new = data.head(3).drop(columns="c")

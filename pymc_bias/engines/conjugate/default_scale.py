@@ -12,6 +12,8 @@ _FEWEST_SPARE_ROWS = 3
 """With fewer rows beyond the columns, the data cannot tell σ from the prior's scale."""
 _WIDEST_WHEN_CROWDED = 1e6
 """A greedy search can fit any response almost exactly with over half as many columns as rows."""
+_WIDENING = 10
+"""Coarse, so that similar models share a scale and few are tried."""
 
 
 def default_scale(slopes: np.ndarray, y: np.ndarray, has_intercept: bool) -> tuple[float, float]:
@@ -37,8 +39,8 @@ def default_scale(slopes: np.ndarray, y: np.ndarray, has_intercept: bool) -> tup
     widest = np.inf if 2 * spare >= len(y) else _WIDEST_WHEN_CROWDED
     elpd, is_narrow = assess(scale)
     while is_narrow and spare >= _FEWEST_SPARE_ROWS and scale < widest:
-        wider, is_narrow = assess(10 * scale)
+        wider, is_narrow = assess(_WIDENING * scale)
         if not wider > elpd:
             break
-        scale, elpd = 10 * scale, wider
+        scale, elpd = _WIDENING * scale, wider
     return scale, float(elpd)

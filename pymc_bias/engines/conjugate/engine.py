@@ -53,7 +53,7 @@ class ConjugateEngine(RegressionEngine):
         rows = self._residual, self._residual_tail, self._complement, self._dof
 
         def score_part(part: slice) -> None:
-            kernel.score_terms(*columns, *model, *rows, candidates[part], results[part])
+            kernel.score_terms(*(columns + model + rows), candidates[part], results[part])
 
         in_threads(score_part, len(candidates), len(candidates) * self.data.n)
         elpd, dofs, status, prior_shares = results.T

@@ -14,6 +14,13 @@ from pymc_bias.engines.conjugate.student_loo import SMALLEST_COMPLEMENT
 DEPENDENT, UNPREDICTABLE = 1, 2
 
 _BLOCK = 1024
+"""Rows that share one logarithm, which costs far more than multiplying them."""
+_SMALLEST_PRODUCT = 1e-280
+"""Any nearer to underflow, and a product may have lost digits."""
+_OF_PSEUDO_ROWS, _OF_ROWS = 0.01, 1e-4
+"""Under a normal prior a dependent column keeps some length, below both of these shares."""
+_CANCELLED, _EXACT_FIT = 1e-4, 1e-24
+"""Shares of the old RSS below which subtracting has lost digits, and only rounding is left."""
 
 
 @compiled
@@ -104,7 +111,7 @@ def _log_sums(
             rest = g - e * e * per_rss
             complement_product *= g
             rest_product *= rest if rest > SMALLEST_COMPLEMENT else 0.0
-        if rest_product > 1e-280:
+        if rest_product > _SMALLEST_PRODUCT:
             log_complement += np.log(complement_product)
             log_rest += np.log(rest_product)
             start = stop
@@ -182,8 +189,7 @@ def score_terms(
                     t[m] -= share * unit_tail[m]
             swept[j] = size
             pseudo = _tail_dot(t, t, weights, size) + penalty
-            # Under a normal prior, a dependent column is left with little but its pseudo-rows.
-            seen = max(seen, length - min(0.01 * pseudo, 1e-4 * n))
+            seen = max(seen, length - min(_OF_PSEUDO_ROWS * pseudo, _OF_ROWS * n))
         if seen <= floor:
             results[place, 2] = DEPENDENT
             continue
@@ -191,7 +197,7 @@ def score_terms(
         cross += tail_cross
         per_length = 1 / (length + pseudo)
         added, new_rss = 1, rss - cross * cross * per_length
-        if stop - first == 1 and new_rss > 1e-4 * rss:  # else the subtraction lost digits
+        if stop - first == 1 and new_rss > _CANCELLED * rss:
             sums = _log_sums(
                 Z[first], residual, complement, cross * per_length, per_length, new_rss
             )
@@ -207,7 +213,7 @@ def score_terms(
         new_dof = dof if penalty > 0 else dof - added
         elpd = (new_dof - 1) / 2 * (sums[1] - sums[0]) + 0.5 * (sums[0] - n * np.log(new_rss))
         # An exact fit must win, so that the engine can refuse it by name.
-        results[place, 0] = np.inf if new_rss < 1e-24 * rss else elpd
+        results[place, 0] = np.inf if new_rss < _EXACT_FIT * rss else elpd
         results[place, 1], results[place, 3] = new_dof, prior_rss / new_rss
         results[place, 2] = UNPREDICTABLE if np.isnan(results[place, 0]) or new_dof < 2 else 0
 

@@ -5,17 +5,26 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pymc_bias.common.compiled import in_threads
+from pymc_bias.common.floats import TINY
 from pymc_bias.common.rank import inverse_root
 from pymc_bias.common.rows import Rows
 from pymc_bias.engines.laplace import kernel
 from pymc_bias.engines.posteriors import NormalApproximation
 from pymc_bias.families.base import Family, GlmFamily
+from pymc_bias.families.kernel import SMALLEST_ETA_VARIANCE
 
 _LONGEST_STEP = 4.0
 """In η. A longer one could overflow an exponential, from which Newton's method returns slowly."""
 _EP_ITERATIONS = 150
+"""A fit that needs more is reported as not converged."""
 _EP_TOLERANCE = 1e-4
 """In posterior standard deviations; it moves an elpd by under 0.01."""
+_MODE_TOLERANCE = 1e-12
+"""Twice the log posterior that a reported mode may lack, which is near rounding."""
+_ETA_ROUNDING = 1e-14
+"""Relative. Huge counts that the model misses have slopes so steep that it shows."""
+_FIRST_DAMPING, _DAMPING_DECAY, _LEAST_DAMPING = 0.9, 0.7, 0.2
+"""Parallel updates can overshoot, so the step shrinks whenever the miss grows, but never stalls."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +57,9 @@ class Glm:
 
     def mode(self, Z: np.ndarray, precision: np.ndarray, start: np.ndarray | None = None) -> Mode:
         beta = self._cold_start(Z, precision) if start is None else start.copy()
-        sites, root, value = kernel.find_mode(self.density, Z, self.inputs, precision, beta, 1e-12)
+        sites, root, value = kernel.find_mode(
+            self.density, Z, self.inputs, precision, beta, _MODE_TOLERANCE
+        )
         return Mode(beta, root, sites, value)
 
     def fit_candidates(
@@ -94,14 +105,16 @@ class Glm:
         kernel.laplace_loo(Z, mode.sites, mode.root, laplace)
         weight = mode.sites[3]
         shift = weight * (mode.sites[0] - offset) + mode.sites[2]
-        # Huge counts that the model misses have slopes so steep that η's rounding shows.
-        tolerance = max(_EP_TOLERANCE, 1e-14 * np.abs(mode.sites[0] * mode.sites[2]).max())
-        damping, last_miss = 0.9, np.inf
+        tolerance = max(_EP_TOLERANCE, _ETA_ROUNDING * np.abs(mode.sites[0] * mode.sites[2]).max())
+        damping, last_miss = _FIRST_DAMPING, np.inf
         for _ in range(_EP_ITERATIONS):
             root = inverse_root(Z * weight @ Z.T, precision)
             beta, spread = root.T @ (root @ (Z @ shift)), root @ Z
-            mean, variance = beta @ Z, np.maximum(np.einsum("ij,ij->j", spread, spread), 1e-24)
-            kept = np.maximum(1 - weight * variance, 1e-14)
+            mean, variance = (
+                beta @ Z,
+                np.maximum(np.einsum("ij,ij->j", spread, spread), SMALLEST_ETA_VARIANCE),
+            )
+            kept = np.maximum(1 - weight * variance, kernel.SMALLEST_KEPT)
             cavity = (mean - variance * shift) / kept, variance / kept
             moments = self.family.tilted_moments(self.rows, cavity[0] + offset, cavity[1])
             tilted_mean = moments[1] - offset
@@ -110,7 +123,9 @@ class Glm:
             )
             if not miss > tolerance:
                 break
-            damping, last_miss = max(damping * (0.7 if miss > last_miss else 1), 0.2), miss
+            if miss > last_miss:
+                damping = max(damping * _DAMPING_DECAY, _LEAST_DAMPING)
+            last_miss = miss
             weight = np.maximum(weight + damping * (1 / moments[2] - 1 / variance), 0)
             shift = shift + damping * (tilted_mean / moments[2] - mean / variance)
         return Propagated(
@@ -139,5 +154,5 @@ def _first_steps(
     schur = weighted @ blocks.mT * (1 + 1e-10) - cross @ cross.mT + np.diag(precision[known:])
     new = np.linalg.solve(schur, (blocks @ slope - cross @ own_slope)[..., None])[..., 0]
     reach = np.vecdot(np.abs(new), np.abs(blocks).max(axis=2))
-    new *= np.minimum(1, _LONGEST_STEP / np.maximum(reach, 1e-300))[:, None]
+    new *= np.minimum(1, _LONGEST_STEP / np.maximum(reach, TINY))[:, None]
     return np.hstack([start.beta + (own_slope - np.einsum("ka,kad->kd", new, cross)) @ root, new])

@@ -12,6 +12,14 @@ from pymc_bias.families.kernel import fill_sites
 
 _RANKING_TOLERANCE = 1e-4
 """Twice the log posterior that a candidate may still lack: far below any gain that matters."""
+_PROJECTION_TOLERANCE = 1e-9
+"""The same for a projected draw, whose coefficients are reported."""
+_MOST_STEPS, _MOST_HALVINGS = 200, 60
+"""Past the first a fit has failed; past the second a step is lost in rounding."""
+_ROUNDING = 1e-13
+"""The relative error of a sum over the rows."""
+SMALLEST_KEPT = 1e-14
+"""The share of η's precision left without its own row, which rounding could make negative."""
 
 
 @compiled
@@ -42,7 +50,7 @@ def _inverse_root(
     for j in range(width):
         for k in range(j):
             lower[j, k] = (lower[j, k] - dot(lower[j, :k], lower[k, :k])) / lower[k, k]
-        pivot = max(lower[j, j] - dot(lower[j, :j], lower[j, :j]), 1e-13 * lower[j, j])
+        pivot = max(lower[j, j] - dot(lower[j, :j], lower[j, :j]), _ROUNDING * lower[j, j])
         lower[j, j] = math.sqrt(pivot + precision[j])
         for k in range(width):
             root[j, k] = 1 / lower[j, j] if k == j else 0.0
@@ -69,20 +77,20 @@ def find_mode(
     sites, scratch, root = np.empty((4, n)), np.empty((width, n)), np.empty((width, width))
     gradient, whitened, step = np.empty(width), np.empty(width), np.empty(width)
     value = evaluate(density, Z, rows, beta, sites) - _penalty(beta, precision)
-    for _ in range(200):
+    for _ in range(_MOST_STEPS):
         _inverse_root(Z, sites[3], precision, scratch, root)
         for j in range(width):
             gradient[j] = dot(Z[j], sites[2]) - precision[j] * beta[j]
             whitened[j], step[j] = dot(root[j, : j + 1], gradient[: j + 1]), 0.0
             for k in range(j + 1):
                 step[k] += whitened[j] * root[j, k]
-        rounding = 1e-13 * abs(value)
+        rounding = _ROUNDING * abs(value)
         if dot(whitened, whitened) < tolerance + rounding:
             for j in range(width):  # too small a step to be worth evaluating
                 beta[j] += step[j]
             return sites, root, value + 0.5 * dot(whitened, whitened)
         length, last = 1.0, value
-        for halvings in range(60):
+        for halvings in range(_MOST_HALVINGS):
             for j in range(width):
                 beta[j] += length * step[j]
             value = evaluate(density, Z, rows, beta, sites) - _penalty(beta, precision)
@@ -108,7 +116,7 @@ def laplace_loo(Z: np.ndarray, sites: np.ndarray, root: np.ndarray, out: np.ndar
         for i in range(len(out)):
             variance[i] += spread[j, i] ** 2
     for i in range(len(out)):
-        kept = max(1 - sites[3, i] * variance[i], 1e-14)
+        kept = max(1 - sites[3, i] * variance[i], SMALLEST_KEPT)
         out[i] = sites[1, i] - 0.5 * variance[i] / kept * sites[2, i] ** 2 + 0.5 * math.log(kept)
 
 
@@ -151,4 +159,4 @@ def fit_responses(
 ) -> None:
     """Move each row of `betas` to the mode for that entry of `rows`."""
     for draw in range(len(betas)):
-        find_mode(density, Z, rows[draw], precision, betas[draw], 1e-9)
+        find_mode(density, Z, rows[draw], precision, betas[draw], _PROJECTION_TOLERANCE)

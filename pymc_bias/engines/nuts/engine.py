@@ -1,5 +1,6 @@
 """NUTS and PSIS-LOO for any of our families and priors."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -13,11 +14,18 @@ from pymc_bias.common.regression import Regression
 from pymc_bias.common.sampling import MCMC
 from pymc_bias.engines.conjugate.engine import ConjugateEngine
 from pymc_bias.engines.laplace.engine import GlmEngine
-from pymc_bias.engines.one_by_one import PSIS_METHOD, describe_failure, score_one_by_one
+from pymc_bias.engines.one_by_one import PSIS_METHOD, describe_failure, plan_run, score_one_by_one
 from pymc_bias.engines.protocol import Context, Diagnostics, Fit, FitError, Scores, Terms
 from pymc_bias.engines.regression import RegressionEngine, fit_in_name_order
 from pymc_bias.families.base import Family
 from pymc_bias.hosts.containers import arviz_loo
+
+_NORMAL_TUNING = 150, 0.8
+"""Warm-up draws and target acceptance. Few are needed, as the posterior is rescaled beforehand."""
+_SHRINKAGE_TUNING = 400, 0.95
+"""The scales are not rescaled, and their funnels need shorter steps."""
+_GUIDE_SCALE = 2.5
+"""Of the normal prior whose fit rescales a shrunk GLM: weak, but finite for separated classes."""
 
 
 class McmcEngine(RegressionEngine):
@@ -26,33 +34,22 @@ class McmcEngine(RegressionEngine):
     ) -> None:
         super().__init__(data, family)
         check_draw_matrix(
-            settings.total_draws,
-            data.n,
-            "Use fewer rows, or prior='normal' without MCMC.",
+            settings.total_draws, data.n, "Use fewer rows, or prior='normal' without MCMC."
         )
         self._context = context
-        self._fit = partial(_fit, data, family, prior, settings, replace(context, map=map))
+        self._sample = partial(_sample, data, family, prior, settings, replace(context, map=map))
 
     def score_independent(
         self, current: Terms, candidates: np.ndarray, remainders: np.ndarray
     ) -> Scores:
-        return score_one_by_one(partial(self._fit, False), current, candidates, self._context)
+        return score_one_by_one(self._fitter(False), current, candidates, self._context)
 
     def accept(self, terms: Terms) -> Fit:
-        return self._fit(True, terms)
+        return self._fitter(True)(terms)
 
-
-def _fit(
-    data: Regression,
-    family: Family,
-    prior: Prior,
-    settings: MCMC,
-    context: Context,
-    is_reported: bool,
-    terms: Terms,
-) -> Fit:
-    sample = partial(_sample, data, family, prior, settings, context, is_reported)
-    return fit_in_name_order(sample, data.layout, terms)
+    def _fitter(self, is_reported: bool) -> Callable[[Terms], Fit]:
+        """It can be sent to workers."""
+        return partial(fit_in_name_order, partial(self._sample, is_reported), self.layout)
 
 
 def _sample(
@@ -65,11 +62,10 @@ def _sample(
     terms: Terms,
 ) -> Fit:
     from pymc_bias.engines.nuts.padded_model import sample_regression
-    from pymc_bias.hosts.nuts import Run
 
     data, own = all_data.keep_terms(terms), tuple(range(len(terms)))
     shrinkage = prior if isinstance(prior, Shrinkage) else None
-    guide_prior = Normal(None if family.has_sigma else 2.5) if shrinkage else prior
+    guide_prior = Normal(None if family.has_sigma else _GUIDE_SCALE) if shrinkage else prior
     guide_engine: RegressionEngine
     if family.has_sigma:
         guide_engine = ConjugateEngine(data, guide_prior)  # type: ignore[arg-type]
@@ -78,18 +74,10 @@ def _sample(
     guide = guide_engine.accept(own)
     scale = getattr(guide.prior, "scale", np.inf)
     shrinkage = None if data.layout.is_intercept.all() else shrinkage
-    run = Run(
-        settings.draws if is_reported and not context.is_fold else settings.draws // 2,
-        settings.tune or (400 if shrinkage else 150),
-        settings.chains,
-        settings.target_accept or (0.95 if shrinkage else 0.8),
-        # A winner is drawn afresh, so that its Monte Carlo luck is not reported as a gain.
-        context.seed_for(data.layout.names(own)) + is_reported,
-    )
-    Z, precision = (
-        guide_engine.standardiser.apply(data.X, own),
-        guide_engine.precision(own, scale**-2.0),
-    )
+    tuning = _SHRINKAGE_TUNING if shrinkage else _NORMAL_TUNING
+    run = plan_run(settings, tuning, context, data.layout.names(own), is_reported)
+    Z = guide_engine.standardiser.apply(data.X, own)
+    precision = guide_engine.precision(own, scale**-2.0)
     try:
         draws, divergences = sample_regression(
             Z, data, guide.posterior, precision, shrinkage, run, settings.sampler

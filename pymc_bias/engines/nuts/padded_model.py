@@ -6,14 +6,16 @@ a normal approximation, so NUTS sees a posterior that is close to standard norma
 
 from functools import lru_cache
 from threading import Lock
-from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from numpy.typing import ArrayLike
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor import TensorVariable
 
+from pymc_bias.common.floats import TINY
 from pymc_bias.common.priors import R2D2, Shrinkage
 from pymc_bias.common.regression import Regression
 from pymc_bias.common.scales import ScaleDraws
@@ -26,6 +28,10 @@ _COMPILING = Lock()
 _ROW_DATA = ("y", "trials", "start")
 _COLUMN_DATA = ("centre", "precision", "spare", "shrunk", "information")
 _SCALAR_DATA = ("sigma_hat", "log_sigma_sd", "flat_count", "n_obs")
+_NARROWEST = 16
+"""Widths double from here, so that most searches compile one model."""
+_LEAST_INFORMATION = 1e-6
+"""Keeps the rescaling finite for a coefficient that the data say nothing about."""
 
 
 def sample_regression(
@@ -42,7 +48,7 @@ def sample_regression(
     `guide` is the fit under normal priors of this `precision`; `shrinkage` replaces the slopes'.
     """
     family, count = guide.family, len(Z)
-    width = max(16, 1 << (count - 1).bit_length())
+    width = max(_NARROWEST, 1 << (count - 1).bit_length())
     shrunk = ~data.layout.is_intercept & (shrinkage is not None)
     variance = np.einsum("ij,ij->j", guide.root, guide.root)
     columns = {
@@ -50,9 +56,9 @@ def sample_regression(
         "precision": precision * ~shrunk,
         "spare": variance == 0,
         "shrunk": shrunk,
-        "information": np.maximum(1 / np.maximum(variance, 1e-300) - precision, 1e-6),
+        "information": np.maximum(1 / np.maximum(variance, TINY) - precision, _LEAST_INFORMATION),
     }
-    values: dict[str, Any] = {
+    values: dict[str, ArrayLike] = {
         name: np.concatenate([own, np.full(width - count, float(name in ("spare", "information")))])
         for name, own in columns.items()
     }
@@ -82,7 +88,7 @@ def sample_regression(
 @lru_cache(maxsize=16)
 def _compile(
     family: Family, shrinkage: Shrinkage | None, width: int, sampler: str
-) -> tuple[Any, list[str]]:
+) -> tuple[NutpieSampler | PymcSampler, list[str]]:
     with pm.Model(check_bounds=False) as model:
         _define(family, shrinkage, width)
     compiled = (NutpieSampler if sampler == "nutpie" else PymcSampler)(model, "output")
@@ -121,7 +127,7 @@ def _define(family: Family, shrinkage: Shrinkage | None, width: int) -> None:
     pm.Deterministic("output", pt.concatenate([beta, sigma[None], *extras]))
 
 
-def _varying_part(log_density: Any, parameter: Any) -> Any:
+def _varying_part(log_density: TensorVariable, parameter: TensorVariable) -> TensorVariable:
     """Without the log factorials of the data, which would be most of the cost of each step."""
     constants = [
         node

@@ -1,7 +1,6 @@
 """Submodels of the user's Bambi model."""
 
 from collections.abc import Callable
-from typing import Any
 
 import bambi
 import numpy as np
@@ -36,6 +35,7 @@ from pymc_bias.hosts.bambi_models import (
 from pymc_bias.hosts.conditioned import Conditioned
 from pymc_bias.hosts.nuts import Run
 from pymc_bias.hosts.sampler_guards import quiet
+from pymc_bias.hosts.types import BambiPart, FitContainer
 
 
 class BambiSubmodels:
@@ -104,7 +104,7 @@ class BambiSubmodels:
             ):
                 graph.deterministics.remove(graph[alias])
 
-        def sample(name: str, **options: object) -> Any:
+        def sample(name: str, **options: object) -> FitContainer:
             return model.fit(inference_method=name, **options)
 
         return run_sampler(graph, sample, run, sampler)
@@ -180,13 +180,13 @@ class BambiSubmodels:
         return shapes
 
 
-def _has_stated_prior(owner: Any) -> bool:
+def _has_stated_prior(owner: BambiPart) -> bool:
     """Bambi scales its default priors to the terms and rows at hand, so those are made anew."""
     is_default = getattr(owner.prior, "auto_scale", getattr(owner, "automatic_priors", False))
     return not is_default and getattr(owner, "kind", None) != "offset"
 
 
-def _attributes(term: Any) -> dict[str, object]:
+def _attributes(term: BambiPart) -> dict[str, object]:
     """What Bambi lets users set only once a model is made."""
     names = ["alias", "hyperprior_alias", *["prior"] * hasattr(term, "automatic_priors")]
     return {name: value for name in names if (value := getattr(term, name, None))}

@@ -14,7 +14,7 @@ from pymc_bias.common.limits import check_draw_matrix
 from pymc_bias.common.regression import Layout, Regression
 from pymc_bias.common.rows import Rows
 from pymc_bias.common.sampling import MCMC
-from pymc_bias.engines.one_by_one import PSIS_METHOD, describe_failure, score_one_by_one
+from pymc_bias.engines.one_by_one import PSIS_METHOD, describe_failure, plan_run, score_one_by_one
 from pymc_bias.engines.own.new_rows import Predictor, log_likelihood
 from pymc_bias.engines.own.submodels import Submodels
 from pymc_bias.engines.posteriors import KeptDraws
@@ -22,35 +22,36 @@ from pymc_bias.engines.protocol import Context, Diagnostics, Fit, FitError, Scor
 from pymc_bias.hosts.adapter.elpd import quiet_loo
 from pymc_bias.hosts.adapter.fits import make_container
 from pymc_bias.hosts.conditioned import distribution_name, observed_values, observed_variable
-from pymc_bias.hosts.nuts import Run, resolve_sampler
+from pymc_bias.hosts.nuts import resolve_sampler
 from pymc_bias.hosts.sampler_guards import quiet
+
+_TUNING = 1000, 0.8
+"""Warm-up draws and target acceptance, as in `pm.sample`."""
 
 
 @dataclass(frozen=True, eq=False)
-class CustomSpecification:
+class OwnModelEngineMaker:
     """Makes an engine for some rows of `table`. The regression holds only terms and row numbers."""
 
-    source: Submodels
+    submodels: Submodels
     table: pd.DataFrame | None
     settings: MCMC
 
-    def __call__(self, data: Regression, context: Context) -> "CustomEngine":
+    def __call__(self, data: Regression, context: Context) -> "OwnModelEngine":
         check_draw_matrix(self.settings.draws * self.settings.chains, data.n, "Use fewer draws.")
         resolve_sampler(self.settings.sampler)
-        return CustomEngine(self, data, context)
+        return OwnModelEngine(self, data, context)
 
     def rows(self, data: Regression) -> pd.DataFrame | None:
         return None if self.table is None else self.table.iloc[data.rows.positions]
 
 
-class CustomEngine:
+class OwnModelEngine:
     reference = None
 
-    def __init__(
-        self, specification: CustomSpecification, data: Regression, context: Context
-    ) -> None:
-        self._specification, self._data, self._context = specification, data, context
-        self._fit = partial(_fit, specification, data, replace(context, map=map))
+    def __init__(self, maker: OwnModelEngineMaker, data: Regression, context: Context) -> None:
+        self._maker, self._data, self._context = maker, data, context
+        self._fit = partial(_fit, maker, data, replace(context, map=map))
 
     def unusable(self, candidates: Sequence[int]) -> dict[int, str]:
         """None are, but each is built once, so that a mistake shows before any sampling."""
@@ -80,24 +81,24 @@ class CustomEngine:
         )
 
     def predict(self, terms: Terms, fit: Fit, held_out: Regression, prob: float) -> pd.DataFrame:
-        """The columns of `FittedCustom.predict`, under the rows' labels in the user's table."""
+        """The columns of `FittedOwnModel.predict`, under the rows' labels in the user's table."""
         return self._predictor(terms, fit).predict(self._new_rows(held_out), prob)
 
     def _predictor(self, terms: Terms, fit: Fit) -> Predictor:
-        given, kept, names = self._specification, fit.posterior, self._data.layout.names(terms)
+        maker, kept, names = self._maker, fit.posterior, self._data.layout.names(terms)
         return Predictor(
-            given.source, names, given.rows(self._data), kept.posterior, kept.signature
+            maker.submodels, names, maker.rows(self._data), kept.posterior, kept.signature
         )
 
     def _new_rows(self, held_out: Regression) -> pd.DataFrame:
-        return pd.DataFrame(self._specification.rows(held_out))
+        return pd.DataFrame(self._maker.rows(held_out))
 
     def _check(self, models: Iterable[Terms]) -> None:
-        given, rows = self._specification, self._specification.rows(self._data)
+        maker, rows = self._maker, self._maker.rows(self._data)
         try:
             with quiet():
                 for terms in models:
-                    given.source.check(self._data.layout.names(terms), rows)
+                    maker.submodels.check(self._data.layout.names(terms), rows)
         except Exception as error:
             if self._context.is_fold:  # this ends the validation, and spares the finished search
                 raise InputError(f"Your function raised {describe_failure(error)}") from error
@@ -109,20 +110,14 @@ def rows_only(layout: Layout, n: int) -> Regression:
 
 
 def _fit(
-    given: CustomSpecification, data: Regression, context: Context, is_reported: bool, terms: Terms
+    maker: OwnModelEngineMaker, data: Regression, context: Context, is_reported: bool, terms: Terms
 ) -> Fit:
-    names, settings = data.layout.names(terms), given.settings
-    run = Run(
-        settings.draws if is_reported and not context.is_fold else settings.draws // 2,
-        settings.tune or 1000,
-        settings.chains,
-        settings.target_accept or 0.8,
-        context.seed_for(names) + is_reported,
-    )
-    rows = given.rows(data)
+    names, settings = data.layout.names(terms), maker.settings
+    run = plan_run(settings, _TUNING, context, names, is_reported)
+    rows = maker.rows(data)
     with quiet():
-        posterior, divergences = given.source.sample(names, rows, run, settings.sampler)
-        conditioned = given.source.condition(names, rows, posterior)
+        posterior, divergences = maker.submodels.sample(names, rows, run, settings.sampler)
+        conditioned = maker.submodels.condition(names, rows, posterior)
         logs, observed = log_likelihood(conditioned), observed_values(conditioned.model)
         if logs.shape[1] != data.n or not np.isfinite(logs).all():
             raise InputError(
@@ -137,7 +132,7 @@ def _fit(
         max((largest_r_hat(array.astype(float)) for array in arrays), default=1.0),
     )
     has_classes = distribution_name(observed_variable(conditioned.model)) == "categorical"
-    is_number = given.source.predicts_observed and observed.size == data.n and not has_classes
+    is_number = maker.submodels.predicts_observed and observed.size == data.n and not has_classes
     response = observed.astype(float).ravel() if is_number else None
     kept = KeptDraws(posterior, logs[0].copy(), p_loo, response)
     return Fit(pointwise, kept, PSIS_METHOD, None, pareto_k, diagnostics)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,6 +20,7 @@ from pymc_bias.engines.own.submodels import (
 )
 from pymc_bias.hosts.conditioned import Conditioned, observed_values, observed_variable
 from pymc_bias.hosts.nuts import Run
+from pymc_bias.hosts.types import FitContainer
 
 # These point at the code. Others, such as ValueError, may say that one set of terms is unusable.
 _MISTAKES = (
@@ -71,7 +71,7 @@ class FunctionSubmodels:
     def sample(self, names: Names, data: pd.DataFrame | None, run: Run, sampler: str) -> Sampled:
         model = self.pymc_model(names, data)
 
-        def sample(name: str, **options: object) -> Any:
+        def sample(name: str, **options: object) -> FitContainer:
             return pm.sample(model=model, nuts_sampler=name, **options)
 
         return run_sampler(model, sample, run, sampler)

@@ -27,6 +27,8 @@ _ROW_BY_ROW = (
     "The model must treat each row on its own: standardise beforehand, and declare every level "
     "with a pandas category."
 )
+_SAME_LIKELIHOOD = 1e-8
+"""The relative change that summing in another order can make; more means another model."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +102,7 @@ class Predictor:
                 f"Given {len(joined.rows)} rows, the model observes {len(logs)}. Build it from the "
                 f"data that the function is passed, and drop rows without a response."
             )
-        if not np.allclose(fitted, self.signature, rtol=1e-8, equal_nan=True):
+        if not np.allclose(fitted, self.signature, rtol=_SAME_LIKELIHOOD, equal_nan=True):
             raise InputError(f"Adding rows changed the model of the fitted rows. {_ROW_BY_ROW}")
 
     def _summarise(self, joined: Joined, ends: np.ndarray) -> pd.DataFrame:

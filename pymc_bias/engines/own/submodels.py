@@ -1,7 +1,7 @@
 """What a search needs from the user's own models, and what the two kinds of them share."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from pymc_bias.hosts.adapter.fits import read_group
 from pymc_bias.hosts.conditioned import Conditioned
 from pymc_bias.hosts.nuts import Run, resolve_sampler
 from pymc_bias.hosts.sampler_guards import interruptible, quiet
+from pymc_bias.hosts.types import FitContainer
 
 Names = tuple[str, ...]
 
@@ -76,7 +77,9 @@ class Submodels(Protocol):
         """One for each way of filling the gaps in `new`. Their answers must agree."""
 
 
-def run_sampler(model: pm.Model, sample: Callable[..., Any], run: Run, sampler: str) -> Sampled:
+def run_sampler(
+    model: pm.Model, sample: Callable[..., FitContainer], run: Run, sampler: str
+) -> Sampled:
     """`sample` takes the sampler's name, and then the options of `pm.sample`."""
     if not model.free_RVs:
         coords = {"chain": range(run.chains), "draw": range(run.draws)}

@@ -12,6 +12,10 @@ from pymc_bias.families.base import Family
 
 RIDGE = 1e-9
 """Keeps the projection unique where columns are dependent."""
+_SMALLEST_EIGENVALUE = 1e-12
+"""As a share of a term's largest; inner products cannot resolve a smaller one."""
+_K_MEANS_ROUNDS = 10
+"""Clusters only rank candidates, so they need not converge."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +80,7 @@ class Clusters:
             *remainders.shape[:2], -1
         )
         lengths, axes = np.linalg.eigh(remainders @ remainders.mT)
-        is_real = lengths > np.maximum(floor, 1e-12 * lengths[:, -1:])
+        is_real = lengths > np.maximum(floor, _SMALLEST_EIGENVALUE * lengths[:, -1:])
         explained = np.sum(
             (axes.mT @ crosses) ** 2 / np.where(is_real, lengths, np.inf)[..., None], axis=1
         )
@@ -99,7 +103,7 @@ def _k_means(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The matrix that averages each cluster's points, and the clusters' shares."""
     centred = points - points.mean(axis=0)
     gram, labels = centred @ centred.T, np.arange(len(points)) % count
-    for _ in range(10):
+    for _ in range(_K_MEANS_ROUNDS):
         members = np.unique(labels)[:, None] == labels
         averaging = members / members.sum(axis=1, keepdims=True)
         closeness = averaging @ gram

@@ -22,8 +22,8 @@ EVALUATION_DRAWS = 400
 """As in projpred: enough for PSIS, and each one is a fit for every size."""
 SEARCH_CLUSTERS = 10
 """Ranking needs only the rough spread of the draws (Piironen, Paasiniemi and Vehtari 2020)."""
-_MOST_FOLDS = 200
-"""Bounds the time of validating a reference with very many parameters."""
+_FEWEST_FOLDS, _MOST_FOLDS = 10, 200
+"""The usual number, and a bound on the time for a reference with very many parameters."""
 METHOD = "projection, scored with the reference model's PSIS weights"
 
 
@@ -143,7 +143,9 @@ class ReweightedReference:
     def safe_fold_count(self) -> int:
         """Reweighting holds only while a fold carries well under one effective parameter."""
         parameters = self.log_likelihood.var(axis=0).sum()
-        return int(min(max(2 * parameters, 10), self.log_likelihood.shape[1], _MOST_FOLDS))
+        return int(
+            min(max(2 * parameters, _FEWEST_FOLDS), self.log_likelihood.shape[1], _MOST_FOLDS)
+        )
 
     def __call__(self, data: Regression, context: Context) -> ProjectionEngine:
         total, n = self.log_likelihood.shape

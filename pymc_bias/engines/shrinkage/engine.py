@@ -29,6 +29,10 @@ _CHAINS, _WARM_UP, _DRAWS = 4, 100, 250
 """The scales mix within a few sweeps, so this leaves an elpd within about 0.2."""
 
 Conditional = tuple[np.ndarray, np.ndarray]
+_RANKING_VALUES, _RANKING_DRAWS = 25_600, (32, 200)
+"""Draws × rows for ranking, and the range of draws. More rows pin the scales down with fewer."""
+_EXACT_FIT = 1e-12
+"""The smallest share of the sum of squares that inner products resolve."""
 
 
 class _ShrinkageEngine(RegressionEngine):
@@ -86,8 +90,7 @@ class GaussianShrinkageEngine(_ShrinkageEngine):
     def __init__(self, data: Regression, prior: Shrinkage, context: Context) -> None:
         super().__init__(data, GAUSSIAN, prior, context)
         check_draw_matrix(_CHAINS * _DRAWS, data.n, "With so many rows, use prior='normal'.")
-        # More rows pin the scales down, so fewer draws rank as well.
-        self.ranking_draws = int(np.clip(25_600 // data.n, 32, 200))
+        self.ranking_draws = int(np.clip(_RANKING_VALUES // data.n, *_RANKING_DRAWS))
         y = data.rows.y - data.rows.offset
         self._centre = y.mean() if self.layout.is_intercept.any() else 0.0
         self._y = y - self._centre
@@ -108,9 +111,7 @@ class GaussianShrinkageEngine(_ShrinkageEngine):
         Z, is_intercept = self.Z[columns], self.layout.is_intercept[columns]
         if len(Z) < self.data.n - 1:
             residual = self._y - self._y @ (basis := self.basis(Z)).T @ basis
-            if residual @ residual <= 1e-12 * (
-                self._y @ self._y
-            ):  # all that inner products resolve
+            if residual @ residual <= _EXACT_FIT * (self._y @ self._y):
                 raise exact_fit_error(self.layout.names(terms))
         gram, count = Z @ Z.T, _CHAINS * _DRAWS
         scales = self._sample_scales(Z[~is_intercept], self.data.n - int(is_intercept.sum()), rng)

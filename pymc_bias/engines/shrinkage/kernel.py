@@ -10,14 +10,19 @@ import math
 import numpy as np
 
 from pymc_bias.common.compiled import compiled, dot
+from pymc_bias.common.scales import SMALLEST_VARIANCE
 
-SMALLEST_VARIANCE = 1e-9
-"""Added to every prior variance, so that rank-one updates keep their digits."""
+_LARGEST_LOG_VARIANCE = 200.0
+"""Far past any effect on the fit, and short of overflow in products."""
+_LOCAL_STEPS = 0.0, 6.0, 2.5, 2.5
+"""In log variance: none, to score the start; one between shrunk and free; two to settle."""
+_JOINT_FLOOR, _JOINT_STEP, _SLAB_STEP, _GLOBAL_STEP = 0.3, 2, 1.2, 5
+"""Proposal widths, which affect only mixing. Those that all columns inform shrink as 1/√width."""
 
 
 @compiled
 def _variance(is_r2d2: bool, local: float, slab: float) -> float:
-    unbounded = math.exp(min(local, 200.0))
+    unbounded = math.exp(min(local, _LARGEST_LOG_VARIANCE))
     return SMALLEST_VARIANCE + (unbounded if is_r2d2 else 1 / (1 / unbounded + math.exp(-slab)))
 
 
@@ -93,7 +98,7 @@ def _move_local(
     for k in range(width if is_r2d2 else 0):
         others += math.exp(state[k]) if k != j else 0.0
     best, first, evidence = -np.inf, 0.0, 0.0
-    for spread in (0.0, 6.0, 2.5, 2.5):
+    for spread in _LOCAL_STEPS:
         local = state[j] + spread * rng.standard_normal()
         variance = _variance(is_r2d2, local, state[-1])
         rss = rss_without - cross * cross * variance / (1 + information * variance)
@@ -136,11 +141,11 @@ def run_chain(
             proposal, step = state.copy(), rng.standard_normal()
             if move == 0:
                 for j in range(width + 1):
-                    proposal[j] += step * (0.3 + 2 / math.sqrt(width))
+                    proposal[j] += step * (_JOINT_FLOOR + _JOINT_STEP / math.sqrt(width))
             elif move == 1:
-                proposal[-1] += 1.2 * step
+                proposal[-1] += _SLAB_STEP * step
             else:
-                proposal[-2] += step * 5 / math.sqrt(width + 1)
+                proposal[-2] += step * _GLOBAL_STEP / math.sqrt(width + 1)
             fit = _sweep_all(gram, is_r2d2, proposal, dof, trial) if move < 2 else evidence
             gain = _log_prior(is_r2d2, shapes, proposal) - _log_prior(is_r2d2, shapes, state)
             if gain + fit - evidence > -rng.standard_exponential():

@@ -1,9 +1,9 @@
 """The terms and rows of a search of the user's own model, and one model fitted to them."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -15,37 +15,42 @@ from pymc_bias.design.screening import complete_rows
 from pymc_bias.design.table import Table
 from pymc_bias.engines.posteriors import interval_ends
 from pymc_bias.engines.protocol import Fit, Terms
+from pymc_bias.hosts.types import FitContainer, LooResult
 
 if TYPE_CHECKING:
+    import bambi
     import pymc as pm
 
     from pymc_bias.engines.own.new_rows import Predictor
     from pymc_bias.engines.own.submodels import Submodels
 
+OwnModel: TypeAlias = "bambi.Model | Callable[..., pm.Model]"
+"""A Bambi model, or a function that builds a PyMC model from a list of terms."""
+
 
 @dataclass(frozen=True, eq=False)
-class CustomSpace:
+class OwnModelDesign:
     """The terms and rows of a search of the user's own model.
 
     Attributes:
-        source, table: What builds the models. They are not stored in files, so may be None.
+        submodels, table: What builds the models. They are not stored in files, so may be None.
         positions: Where each row of `table` stands in the user's data.
     """
 
     layout: Layout
     positions: np.ndarray
     left_out: LeftOut
-    source: Any = field(default=None, metadata={"stored": False})
-    table: pd.DataFrame | None = field(default=None, metadata={"stored": False})
+    submodels: "Submodels | None" = None
+    table: pd.DataFrame | None = None
 
     description = "your own model"
 
     @classmethod
-    def read(cls, model: Any, data: object, terms: Iterable[str] | None) -> "CustomSpace":
+    def read(cls, model: "OwnModel", data: object, terms: Iterable[str] | None) -> "OwnModelDesign":
         from pymc_bias.engines.own.function_submodels import FunctionSubmodels
         from pymc_bias.hosts.adapter.models import is_bambi
 
-        source: Submodels
+        submodels: Submodels
         if is_bambi(model):
             from pymc_bias.engines.own.bambi_submodels import BambiSubmodels
 
@@ -53,51 +58,53 @@ class CustomSpace:
                 raise InputError(
                     "A Bambi model brings its own data and terms. Remove those arguments."
                 )
-            source = BambiSubmodels(model)
-            data, layout, columns = model.data, _layout(source.factors), source.columns
+            submodels = BambiSubmodels(bambi_model := cast("bambi.Model", model))
+            data, layout, columns = bambi_model.data, _layout(submodels.factors), submodels.columns
         else:
-            source, names = FunctionSubmodels(model), _term_names(terms)
+            submodels, names = FunctionSubmodels(model), _term_names(terms)
             layout = _layout({name: _factors_in_name(name) for name in names})
             columns = [name for term in names for name in term.split(":")]
             if data is None:
-                return cls(layout, np.arange(source.count_rows()), LeftOut(0, {}), source)
+                return cls(layout, np.arange(submodels.count_rows()), LeftOut(0, {}), submodels)
         table = Table.of(data)
         used = {name: True for name in columns if name in table}
         positions, left_out = (
             complete_rows(table, used) if used else (np.arange(len(table)), LeftOut(0, {}))
         )
-        return cls(layout, positions, left_out, source, as_pandas(data).iloc[positions].copy())
+        return cls(layout, positions, left_out, submodels, as_pandas(data).iloc[positions].copy())
 
-    def reattached(self, model: object, data: object, names: tuple[str, ...]) -> "CustomSpace":
+    def reattached(
+        self, model: "OwnModel", data: object, names: tuple[str, ...]
+    ) -> "OwnModelDesign":
         """After loading; `names` are all the terms that were searched."""
         fresh = self.read(model, data, names if callable(model) else None)
         if not np.array_equal(fresh.positions, self.positions):
             raise InputError("These are not the rows that were searched. Give the same data.")
-        return replace(self, source=fresh.source, table=fresh.table)
+        return replace(self, submodels=fresh.submodels, table=fresh.table)
 
     def check_new_rows(self, new: object) -> None:
         """Raise an InputError, without sampling, if the model of all terms could not score them."""
         from pymc_bias.engines.own.new_rows import check_scorable
 
         names = self.layout.names(range(len(self.layout.terms)))
-        check_scorable(self.submodels(), names, self.table, _new_rows(new, {}))
+        check_scorable(self.require_submodels(), names, self.table, _new_rows(new, {}))
 
-    def submodels(self) -> "Submodels":
-        if self.source is None:
+    def require_submodels(self) -> "Submodels":
+        if self.submodels is None:
             raise InputError(
                 "A file does not hold your model. Give it to pb.load as model= and data=."
             )
-        return self.source
+        return self.submodels
 
-    def keep_terms(self, terms: Terms) -> "CustomSpace":
+    def keep_terms(self, terms: Terms) -> "OwnModelDesign":
         return replace(self, layout=self.layout.keep(terms))
 
 
 @dataclass(frozen=True, eq=False)
-class FittedCustom:
+class FittedOwnModel:
     """The methods of `FittedRegression`, for a user's model."""
 
-    space: CustomSpace
+    design: OwnModelDesign
     names: tuple[str, ...]
     fit: Fit
 
@@ -122,20 +129,20 @@ class FittedCustom:
     def log_predictive(self, new_data: object, **columns: object) -> np.ndarray:
         return self._predictor().log_predictive(_new_rows(new_data, columns))
 
-    def loo(self) -> Any:
+    def loo(self) -> LooResult:
         from pymc_bias.hosts.adapter.elpd import labelled_rows, make_loo
 
         kept = self.fit.posterior
         draws = kept.posterior.sizes["chain"] * kept.posterior.sizes["draw"]
         return make_loo(
             self.fit.pointwise,
-            labelled_rows(self.space.positions),
+            labelled_rows(self.design.positions),
             kept.p_loo,
             self.fit.pareto_k,
             draws,
         )
 
-    def draws(self, draws: int | None, *_: object) -> Any:
+    def draws(self, draws: int | None, *_: object) -> FitContainer:
         if draws is not None:
             raise InputError(
                 "Your own model keeps the draws it was fitted with. For more, sample to_pymc()."
@@ -145,16 +152,18 @@ class FittedCustom:
         return make_container({"posterior": self.fit.posterior.posterior.copy(deep=True)})
 
     def to_pymc(self, new_data: object, **columns: object) -> "pm.Model":
-        submodels = self.space.submodels()
+        submodels = self.design.require_submodels()
         if new_data is None:
-            return submodels.pymc_model(self.names, self.space.table)
+            return submodels.pymc_model(self.names, self.design.table)
         return submodels.prediction_model(self.names, _new_rows(new_data, columns))
 
     def _predictor(self) -> "Predictor":
         from pymc_bias.engines.own.new_rows import Predictor
 
-        space, kept = self.space, self.fit.posterior
-        return Predictor(space.submodels(), self.names, space.table, kept.posterior, kept.signature)
+        design, kept = self.design, self.fit.posterior
+        return Predictor(
+            design.require_submodels(), self.names, design.table, kept.posterior, kept.signature
+        )
 
 
 def as_pandas(data: object) -> pd.DataFrame:
