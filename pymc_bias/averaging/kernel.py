@@ -37,7 +37,7 @@ class Subsets(NamedTuple):
             `parents` start.
         log_odds: Of one more free term, for each number of them.
         intercept_precision: NaN without an intercept.
-        forced_variance: Added to τ² for a forced term.
+        own_variance: Added to τ² for each column; 0 except for forced terms and huge effects.
         tau_scale, smallest_tau: Of τ's prior. A scale of 0 fixes τ.
         is_cauchy: That prior is half-Cauchy, or else half-normal.
     """
@@ -49,7 +49,7 @@ class Subsets(NamedTuple):
     forced: int
     log_odds: np.ndarray
     intercept_precision: float
-    forced_variance: float
+    own_variance: np.ndarray
     tau_scale: float
     smallest_tau: float
     is_cauchy: bool
@@ -90,8 +90,7 @@ class Record(NamedTuple):
 @compiled_in_place
 def set_precisions(prior: Subsets, tau: float, precision: np.ndarray) -> None:
     for j in range(len(precision)):
-        is_forced = j < prior.starts[prior.forced]
-        precision[j] = 1 / (tau * tau + (prior.forced_variance if is_forced else 0.0))
+        precision[j] = 1 / (tau * tau + prior.own_variance[j])
     if prior.intercept_precision >= 0:
         precision[0] = prior.intercept_precision
 
@@ -126,7 +125,7 @@ def _weigh(
     prior: Subsets,
     model: Swept,
     dof: int,
-    precision: float,
+    precisions: np.ndarray,
     is_in: np.ndarray,
     out: np.ndarray,
     first: int,
@@ -136,6 +135,7 @@ def _weigh(
     starts, squares, crosses, rss = prior.starts, model.squares, model.crosses, model.squares[-1]
     for term in range(first, stop):
         j, width = starts[term], starts[term + 1] - starts[term]
+        precision = precisions[j]
         if width > 1:
             block = data.blocks[prior.block_starts[term] :]
             half_log_det, explained = weigh_block(model, j, width, is_in[term], block, precision)
@@ -194,7 +194,7 @@ def _draw_coefficients(
     rng: np.random.Generator,
 ) -> tuple[float, float]:
     """An elliptical slice step, or unchecked an exact draw. Returns σ and the new misfit."""
-    k, sigma = model.size[0], 1.0
+    k, sigma, is_checked = model.size[0], 1.0, likelihood.density != 0
     if likelihood.dof:
         sigma = math.sqrt(model.squares[-1] / (2 * rng.standard_gamma(likelihood.dof / 2)))
     lower, noise, now = model.matrix, model.by_column[0], model.by_column[1]
@@ -205,13 +205,11 @@ def _draw_coefficients(
         noise[i] = sigma * dot(lower[i, : i + 1], noise)
     level = misfit + math.log(1 - rng.random())
     angle = 2 * math.pi * rng.random()
-    if likelihood.density == 0:
-        angle = math.pi / 2
     low, high = angle - 2 * math.pi, angle
     for _ in range(60):
         for i in range(k):
             move = now[i] * math.cos(angle) + noise[i] * math.sin(angle)
-            model.beta[model.column[i]] = model.slopes[i, -1] + move
+            model.beta[model.column[i]] = model.slopes[i, -1] + (move if is_checked else noise[i])
         misfit = _misfit(data, likelihood, model)
         if misfit >= level:
             break
@@ -225,16 +223,14 @@ def _log_prior(prior: Subsets, model: Swept, sigma: float, tau: float) -> float:
     """Of log τ and the slopes."""
     if not prior.smallest_tau <= tau <= _LARGEST_TAU:
         return -np.inf
-    wider, free, forced, squares = tau * tau + prior.forced_variance, 0, 0, 0.0
-    for k in range(model.size[0]):
-        j = model.column[k]
-        if j >= prior.starts[prior.forced]:
-            free, squares = free + 1, squares + (model.beta[j] / tau) ** 2
-        elif j > 0 or not prior.intercept_precision >= 0:
-            forced, squares = forced + 1, squares + model.beta[j] ** 2 / wider
-    ratio = (tau / prior.tau_scale) ** 2
-    of_tau = (1 - free) * math.log(tau) - (math.log(1 + ratio) if prior.is_cauchy else ratio / 2)
-    return of_tau - (squares / sigma**2 + forced * math.log(wider)) / 2
+    ratio, log_tau = (tau / prior.tau_scale) ** 2, math.log(tau)
+    total = log_tau - (math.log(1 + ratio) if prior.is_cauchy else ratio / 2)
+    for j in model.column[: model.size[0]]:
+        if j > 0 or not prior.intercept_precision >= 0:
+            variance = tau * tau + prior.own_variance[j]
+            total -= math.log(variance) / 2 if prior.own_variance[j] else log_tau
+            total -= (model.beta[j] / sigma) ** 2 / variance / 2
+    return total
 
 
 @compiled_in_place
@@ -328,7 +324,7 @@ def run_chain(
         is_close = dof > 0 and model.squares[-1] < _FEW_DIGITS * data.squares[-1]
         if is_close:
             _restore_digits(data, likelihood.centre, model, precision)
-        shared, room, weighed = tau**-2.0, growth, 0
+        room, weighed = growth, 0
         # After the terms comes one swap, which lets a term replace a correlated one at once.
         for turn in range(prior.forced, terms + 1):
             term, gone = turn, -1
@@ -344,13 +340,15 @@ def run_chain(
             else:
                 if turn >= weighed:  # a few at a time, since each move outdates the rest
                     weighed = min(turn + 8, terms)
-                    _weigh(data, prior, model, dof, shared, is_in, odds, turn, weighed)
+                    _weigh(data, prior, model, dof, precision, is_in, odds, turn, weighed)
                 log_odds = odds[term] + prior.log_odds[size - is_in[term]]
                 family = prior.parents[prior.parent_starts[term] : prior.parent_starts[term + 1]]
                 if growth:
                     for parent in family:
                         if not is_in[parent]:
-                            _weigh(data, prior, model, dof, shared, is_in, odds, parent, parent + 1)
+                            _weigh(
+                                data, prior, model, dof, precision, is_in, odds, parent, parent + 1
+                            )
                             log_odds += min(odds[parent] + prior.log_odds[size], 0.0)
                     if is_in[term] or room == 0:
                         continue
@@ -368,7 +366,7 @@ def run_chain(
                 saved[j] = model.beta[j]
             size += _toggle(data, prior, model, precision, is_in, ties, term, rng)
             if turn == terms:
-                _weigh(data, prior, model, dof, shared, is_in, odds, prior.forced, terms)
+                _weigh(data, prior, model, dof, precision, is_in, odds, prior.forced, terms)
                 gone, term = term, _choose(odds, is_in, ties, prior.forced, rng)
                 size += _toggle(data, prior, model, precision, is_in, ties, term, rng)
             room, weighed, trial = room - 1, 0, _misfit(data, likelihood, model)

@@ -7,6 +7,7 @@ import numpy as np
 
 from pymc_bias.averaging import kernel
 from pymc_bias.averaging.average import Average
+from pymc_bias.averaging.huge_effects import hidden_effects, own_variances
 from pymc_bias.averaging.subsets import Arranged
 from pymc_bias.averaging.sweep import empty_model
 from pymc_bias.common.convergence import HIGH_R_HAT, largest_r_hat
@@ -72,9 +73,7 @@ class Sampler:
             self.products = self.terms.products(
                 np.ones(len(self.rows)), self.likelihood.centre, draws * chains
             )
-            states = [self._start(rng) for rng in rngs]
-            for chain in states:
-                self._run(chain, 4, growth=len(chain.is_in))
+            states = self._gaussian_starts(rngs)
         else:
             first = self._fit_stand_in(self._start(rngs[0]), draws * chains)
             states = [first.fork(rng) for rng in rngs]
@@ -98,6 +97,25 @@ class Sampler:
         tau = max(self.prior.tau_scale, self.prior.smallest_tau)
         ties = np.diff(self.prior.parent_starts)
         return _Chain(is_in, ties, np.zeros(len(self.terms.Z)), tau, rng)
+
+    def _gaussian_starts(self, rngs: list[np.random.Generator]) -> list[_Chain]:
+        states = [self._start(rng) for rng in rngs]
+        for chain in states:
+            self._run(chain, 4, growth=len(chain.is_in))
+        if not self.prior.tau_scale:
+            return states
+        pilot = states[0]
+        sigma = self._run(pilot, 1, thin=_WARM_UP).scalars[0, 0]
+        if hidden := hidden_effects(self.terms, self.products, pilot.is_in, sigma):
+            pilot.is_in, pilot.beta, sigma = hidden
+            pilot.ties = self.terms.ties(pilot.is_in)
+        own = own_variances(self.terms, pilot.beta / sigma, self.family.slope_scale)
+        if not (hidden or own.any()):
+            return states
+        self.prior = self.prior._replace(own_variance=np.maximum(self.prior.own_variance, own))
+        shared = np.abs(pilot.beta[self.prior.own_variance == 0]) / sigma
+        pilot.tau = max(self.prior.tau_scale, self.prior.smallest_tau, shared.max(initial=0))
+        return [pilot.fork(rng) for rng in rngs]
 
     def _run(self, chain: _Chain, draws: int, *, thin: int = 1, growth: int = 0) -> kernel.Record:
         record = kernel.Record(

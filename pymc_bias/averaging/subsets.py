@@ -73,6 +73,7 @@ class Arranged:
     def prior(self, columns: RegressionEngine, information: float, scale: float | None) -> Subsets:
         """`information` is that of one slope, in units of σ; a `scale` fixes τ."""
         family, free = columns.family, len(self.terms) - self.forced
+        is_forced = np.arange(len(self.Z)) < self.starts[self.forced]
         sizes = np.arange(free + 1.0)
         others = np.maximum(free - sizes - 1, 0) + size_penalty(free, columns.data.n)
         return Subsets(
@@ -83,12 +84,21 @@ class Arranged:
             self.forced,
             np.log((sizes + 1) / others),
             float(family.intercept_scale**-2) if self.has_intercept else np.nan,
-            0.0 if scale else family.slope_scale**2,
+            is_forced * (0.0 if scale else family.slope_scale**2),
             0.0 if scale else TAU_SCALE * float(family.latent_scale),
             float(scale or SMALLEST_EFFECT / np.sqrt(information)),
             # Effects can dwarf σ. Without σ, a long tail would only let separated classes run away.
             family.has_sigma,
         )
+
+    def ties(self, is_in: np.ndarray) -> np.ndarray:
+        """For each term, its absent parents and its present children."""
+        ties = np.zeros(len(is_in), dtype=np.int64)
+        for term, parents in enumerate(self.parents):
+            for parent in parents:
+                ties[term] += not is_in[parent]
+                ties[parent] += is_in[term]
+        return ties
 
     def products(self, weights: np.ndarray, weighted_response: np.ndarray, sweeps: int) -> Products:
         """The Gram matrix is made only where a chain of so many `sweeps` would repay it."""

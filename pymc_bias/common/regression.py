@@ -7,6 +7,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from pymc_bias.common.errors import InputError
 from pymc_bias.common.rows import Rows
 
 INTERCEPT = "Intercept"
@@ -62,7 +63,12 @@ class Layout:
 
     def forced(self, names: str | Iterable[str], find: Callable[[str], int]) -> Terms:
         """The intercept, the named terms and their lower-order terms, parents first."""
-        named = [find(name) for name in ([names] if isinstance(names, str) else names)]
+        given = (
+            list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+        )
+        if not all(isinstance(name, str) for name in given):
+            raise InputError("force= takes names of terms. A matrix's columns are 'x0', 'x1', …")
+        named = [find(str(name)) for name in given]
         intercepts = [j for j, term in enumerate(self.terms) if term.is_intercept]
         return tuple(
             sorted({*intercepts, *named, *(p for j in named for p in self.terms[j].parents)})

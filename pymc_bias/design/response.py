@@ -9,6 +9,8 @@ from pymc_bias.common.rows import Rows
 from pymc_bias.design.factors import Factor
 from pymc_bias.families.base import Family
 
+_LARGEST_OFFSET = 50
+"""e⁵⁰ is 5 · 10²¹, which is past any real exposure or odds."""
 _AFFIRMATIVE = {"yes", "y", "true", "t", "1", "present", "positive", "success"}
 
 
@@ -50,6 +52,11 @@ class Response:
         if (bad := self.family.is_invalid(rows)).any():
             raise InputError(
                 f"The response {self.name!r} holds {y[bad][0]:g}; give {self.family.expected}."
+            )
+        if not self.family.has_sigma and np.abs(rows.offset).max(initial=0) > _LARGEST_OFFSET:
+            raise InputError(
+                f"The offset reaches {np.abs(rows.offset).max():g}, but it is on the scale of the "
+                f"{self.family.link} link. For an exposure, give its logarithm."
             )
         return rows
 

@@ -87,7 +87,7 @@ def conclude(
         result,
         verdict=verdict.verdict_of(result),
         remarks=verdict.remarks_of(result, validation, choice),
-        cautions=verdict.cautions_of(result, path, validation, doubts),
+        cautions=verdict.cautions_of(result, path, validation, doubts, result._metrics),
     )
 
 

@@ -151,6 +151,14 @@ class Search:
         return Scores(table[:, 0], set_aside, failures, diagnostics)
 
     def _best(self, candidates: np.ndarray, values: np.ndarray) -> int:
+        winner = self._highest(candidates, values)
+        inclusion = self.average.inclusion if self.average else None
+        preferred = self.plan.rule.preferred(winner, self.layout, inclusion)
+        if preferred is None or not (among := preferred[candidates]).any():
+            return winner
+        return self._highest(candidates[among], values[among])
+
+    def _highest(self, candidates: np.ndarray, values: np.ndarray) -> int:
         """Ties go by name, so that the order of the columns makes no difference."""
         tied = candidates[values >= values.max() - _TIE * self.path.n].tolist()
         return min(tied, key=lambda term: self.layout.terms[term].name)

@@ -37,7 +37,7 @@ def candidates(path: "SearchPath", ax: "Axes | None", size: int) -> "Axes":
     if path.method != "loo":
         raise InputError("A projection has no LOO ranking to correct. See .candidates(size).")
     step = path.table.loc[size]
-    gains = scores["elpd"].to_numpy() - scores["elpd"].max() + step["gain"]
+    gains = scores["elpd"].to_numpy() - scores["elpd"][step["term"]] + step["gain"]
     correction = Correction(**{field.name: step[field.name] for field in fields(Correction)})
     return draw_candidates(axes_for(ax), gains, step["term"], correction, f"size {size - 1}")
 
@@ -78,6 +78,9 @@ def curves(path: "SearchPath", ax: "Axes | None") -> "Axes":
     if "validated_se" in table:
         centre, se = table["elpd_validated"], table["validated_se"]
         ax.fill_between(table.index, centre - se, centre + se, color=ink(), alpha=0.12, linewidth=0)
+    if path.validated_elpd is not None:
+        marks = {"marker": "*", "markersize": 13, "linestyle": "", "color": "C3", "zorder": 4}
+        ax.plot(path.size, path.validated_elpd, label="validated elpd", **marks)  # type: ignore[arg-type]
     if path.reference_elpd is not None:
         ax.axhline(path.reference_elpd, color="C1", linestyle="--", label="reference model")
     ax.axvline(path.size, color=ink(), linewidth=1, label=f"suggested size {path.size}")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 import numpy as np
 
 from pymc_bias.common.correction import SMALL_DIFFERENCE, sum_se
+from pymc_bias.common.regression import Layout
 from pymc_bias.search.path import Path, Stop
 
 if TYPE_CHECKING:
@@ -16,6 +17,8 @@ RuleName = Literal["average", "validated", "corrected", "reference"]
 TERM_PRICE = 1.25
 """The elpd that a term must be expected to add. AIC asks 1. On the tuning half of the real tables,
 prices from 0.5 to 1.5 predicted alike, and this is the lowest that halved the lasso's terms."""
+_CERTAIN = 0.99
+"""An inclusion probability that outweighs the ranking by LOO."""
 _CUT_SHORT = "The search was cut short by max_terms, and more terms may help. Raise it."
 
 
@@ -49,6 +52,12 @@ class SizeRule(ABC):
     def conclude(self, path: Path, validation: "Validation") -> Choice:
         return Choice(self.suggest(path), [fold.size for fold in validation.folds])
 
+    def preferred(
+        self, winner: int, layout: Layout, inclusion: np.ndarray | None
+    ) -> np.ndarray | None:
+        """Flags terms to take before the best-ranked one, so that the path can reach its goal."""
+        return None
+
     def may_improve(self, path: Path) -> bool:
         """Whether later steps could still move the suggestion, however far back it lies."""
         return False
@@ -72,11 +81,13 @@ class SizeRule(ABC):
         if validation is None:
             return doubts
         curve, peak = validation.curve, int(validation.curve.sum(axis=1).argmax())
-        gain, lead = validation.at(choice.fold_sizes) - curve[0], curve[peak] - curve[choice.size]
+        headline = validation.at(choice.fold_sizes)
+        gain = headline - curve[0]
+        lead = min(curve[peak] - curve[choice.size], curve[peak] - headline, key=np.sum)
         if choice.size and gain.sum() < self.noise_margin * validation.se(gain):
             doubts.append(
-                f"On held-out rows the search gains {gain.sum():z.1f} (se "
-                f"{validation.se(gain):.1f}) over size 0, so the suggested terms may be noise."
+                f"On held-out rows the search {'gains' if gain.sum() > 0 else 'loses'} {abs(gain.sum()):.1f} (se "
+                f"{validation.se(gain):.1f}) against size 0, so the suggested terms may be noise."
             )
         if peak > choice.size and lead.sum() > max(SMALL_DIFFERENCE, 2 * validation.se(lead)):
             doubts.append(
@@ -124,6 +135,17 @@ class ClosestToAverage(SizeRule):
     def may_improve(self, path: Path) -> bool:
         # A later size pays at least this price, so it could save at most the difference.
         return self._costs(path).min() - TERM_PRICE * len(path.steps) > SMALL_DIFFERENCE
+
+    def preferred(
+        self, winner: int, layout: Layout, inclusion: np.ndarray | None
+    ) -> np.ndarray | None:
+        # The parents of an interaction, or one of a pair of opposed terms, gain nothing alone.
+        if inclusion is None or inclusion[winner] > 0.5:
+            return None
+        is_needed = inclusion > _CERTAIN
+        for term in np.flatnonzero(inclusion > 0.5):
+            is_needed[list(layout.terms[term].parents)] = True
+        return is_needed
 
     def _costs(self, path: Path) -> np.ndarray:
         losses = np.array([fit.projected.loss for fit in path.fits if fit.projected])

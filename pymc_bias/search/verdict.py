@@ -1,6 +1,7 @@
 """The wording of a search's conclusion, the facts behind it, and the reasons to doubt it."""
 
 import numpy as np
+import pandas as pd
 
 from pymc_bias.common.convergence import HIGH_R_HAT
 from pymc_bias.common.errors import listing
@@ -11,6 +12,8 @@ from pymc_bias.search.result import SearchPath
 from pymc_bias.search.rules import Choice
 from pymc_bias.search.validation import Validation
 
+_POOR_COVERAGE = 0.8
+"""Of 90% intervals: they then miss twice as often as they should."""
 _RULES = {
     "average": "The size is where further terms add little to the average over all models, in "
     "which a term has probability P(in).",
@@ -75,7 +78,11 @@ def remarks_of(
 
 
 def cautions_of(
-    result: SearchPath, path: Path, validation: Validation | None, doubts: list[str]
+    result: SearchPath,
+    path: Path,
+    validation: Validation | None,
+    doubts: list[str],
+    metrics: pd.DataFrame | None,
 ) -> tuple[str, ...]:
     """`doubts` are those of the run and of the size rule."""
     cautions = [f"Incomplete: {result.stop_reason}. The finished steps are kept."]
@@ -91,7 +98,7 @@ def cautions_of(
             f"many rows to check it by MCMC. A narrower prior makes it more accurate."
         )
     if validation:
-        cautions += _fold_doubts(result, validation)
+        cautions += _fold_doubts(result, validation) + _narrow_intervals(metrics)
     return (*cautions, *_omissions(result))
 
 
@@ -113,6 +120,19 @@ def _fold_doubts(result: SearchPath, validation: Validation) -> list[str]:
     ):
         doubts.append(f"Fits failed in {len(failed)} of {len(folds)} folds, first: {failed[0]}")
     return doubts
+
+
+def _narrow_intervals(metrics: pd.DataFrame | None) -> list[str]:
+    if metrics is None or "coverage" not in metrics.index:
+        return []
+    coverage, se = metrics.loc["coverage"]
+    if coverage + 2 * se >= _POOR_COVERAGE:
+        return []
+    return [
+        f"The 90% intervals hold only {coverage:.0%} of the held-out rows. The response varies "
+        f"more than its family allows, as overdispersed counts do, and then useless terms look "
+        f"real. Search a model of your own, such as Bambi's negative binomial."
+    ]
 
 
 def _sampling_doubts(result: SearchPath, path: Path) -> list[str]:

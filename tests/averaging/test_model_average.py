@@ -246,9 +246,37 @@ def test_unusable_terms_are_set_aside(data):
         ("y ~ a", {"prior": "flat"}, "pb.Normal"),
         ("y ~ a", {"draws": 3}, "at least 20"),
         ("y ~ a", {"force": "z"}, "No term 'z'"),
+        ("y ~ a", {"force": [0]}, "names of terms"),
+        ("I(y > 0) ~ a + offset(900 * b)", {"family": "poisson"}, "logarithm"),
         ("I(a + 2 * b) ~ a + b + c", {}, "exact function"),
     ],
 )
 def test_unusable_requests_are_refused(data, formula, options, message):
     with pytest.raises(pb.InputError, match=message):
         pb.model_average(formula, data, **options)
+
+
+@pytest.mark.parametrize("gap", [0.1, 0.01, 0.001])
+def test_near_copies_whose_difference_matters(gap):
+    for seed in range(5):
+        table = pb.simulate_one_effect(100, 10, random_seed=seed)
+        noise = np.random.default_rng(seed + 100).normal(0, 0.3, 100)
+        table = table.assign(near=table.x1 + gap * table.y, y=table.y + noise)
+        assert (pb.model_average("y ~ .", table).inclusion[["x1", "near"]] > 0.99).all()
+        assert set(pb.forward_search("y ~ .", table, validate=False).order[:2]) == {"x1", "near"}
+
+
+@pytest.mark.parametrize("force", [(), "x1"])
+@pytest.mark.parametrize("effect", [100, 1e6])
+def test_a_huge_effect_does_not_erase_a_modest_one(effect, force):
+    table = pb.simulate_one_effect(300, 6, random_seed=0)
+    table["y"] += 0.2 * table.x2
+    huge = pb.model_average("y ~ .", table.assign(y=table.y + effect * table.x1), force=force)
+    usual = pb.model_average("y ~ .", table, force="x1")
+    assert huge.inclusion["x2"] == pytest.approx(usual.inclusion["x2"], abs=0.1)
+
+
+@pytest.mark.parametrize("unit", [1e-30, 1e30])
+def test_the_unit_of_the_response_makes_no_difference(data, unit):
+    scaled = pb.model_average("y ~ .", data.assign(y=unit * data.y)).coefficients()
+    np.testing.assert_allclose(scaled / unit, pb.model_average("y ~ .", data).coefficients(), 1e-6)

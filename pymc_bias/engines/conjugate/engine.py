@@ -72,11 +72,12 @@ class ConjugateEngine(RegressionEngine):
         size, rss = self._size, self._fit_rss + self._prior_rss
         rest = self._complement - self._residual**2 / rss
         if self._dof < 2 or not rest.min() > SMALLEST_COMPLEMENT:
+            remedy = "Add rows" if self._penalty else "Use prior='normal'"
             raise InputError(
                 f"The model of {listing(self.layout.names(terms)) or 'the intercept'} has a row "
                 f"that the others cannot predict, so its LOO does not exist: there are too few "
-                f"rows, a level has only one, or all other rows fit exactly. Use prior='normal', "
-                f"or drop the term or the row."
+                f"rows, a level has only one, or all other rows fit exactly. "
+                f"{remedy}, or drop the term or the row."
             )
         root = self._tails[self._model[:size], :size]
         posterior = Conjugate(GAUSSIAN, -self._residual_tail[:size], root, rss, self._dof)
