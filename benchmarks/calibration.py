@@ -7,7 +7,7 @@ from common import PUBLISHED, show
 
 import pymc_bias as pb
 
-SEARCHES, TEST_ROWS = 200, 5000
+SEARCHES, TEST_ROWS = 100, 5000
 
 
 def equal_effects(n, rng):

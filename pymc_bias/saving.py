@@ -63,9 +63,9 @@ def load(
         )
     if model is None:
         return result
-    if not (isinstance(result, SearchPath) and isinstance(result._source, OwnModelDesign)):
+    if not (isinstance(result, SearchPath) and isinstance(result._design, OwnModelDesign)):
         raise InputError("model= is only for a search of your own PyMC or Bambi model. Remove it.")
-    return replace(result, _source=result._source.reattached(model, data, result._names))
+    return replace(result, _design=result._design.reattached(model, data, result._names))
 
 
 def _restore(root: Group) -> Result | None:

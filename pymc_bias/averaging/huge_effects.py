@@ -1,4 +1,4 @@
-"""Gaussian effects that dwarf σ: find those that hide in pairs, and keep them from setting τ."""
+"""Gaussian effects far above σ: find those that hide in pairs, and keep them from setting τ."""
 
 import numpy as np
 
@@ -8,6 +8,8 @@ from pymc_bias.common.rank import inverse_root
 
 _CLEAR_T = 4.0
 """Noise passes this in about one column of 15,000."""
+_USUAL_EFFECT = 3.0
+"""In units of σ. A slope this large explains 90% of what the other terms leave."""
 _NEAR_COPY = 0.95
 """A column so correlated with another could stand in for it, and needs the same prior."""
 
@@ -39,16 +41,16 @@ def hidden_effects(
     return wanted, beta * np.repeat(wanted, widths), own_sigma
 
 
-def own_variances(terms: Arranged, effects: np.ndarray, usual_scale: float) -> np.ndarray:
+def own_variances(terms: Arranged, effects: np.ndarray) -> np.ndarray:
     """Each column's prior variance beyond τ², from its slope in units of σ.
 
-    A slope past the `usual_scale` would raise τ until modest effects could not pay for their
-    width. So its term, and any near copy, gets a prior as wide as itself.
+    One huge slope would raise τ until modest effects could not pay for their width. So its term,
+    and any near copy, gets a variance of its own for the excess.
     """
-    own = np.zeros(len(effects))
-    for j in np.flatnonzero(np.abs(effects) > usual_scale):
+    own, excess = np.zeros(len(effects)), effects**2 - _USUAL_EFFECT**2
+    for j in np.flatnonzero(excess > 0):
         is_near = np.abs(terms.Z @ terms.Z[j]) > _NEAR_COPY * terms.Z.shape[1]
-        own = np.maximum(own, is_near * effects[j] ** 2)
+        own = np.maximum(own, is_near * excess[j])
     if not own.any():
         return own
     return np.repeat(np.maximum.reduceat(own, terms.starts[:-1]), np.diff(terms.starts))

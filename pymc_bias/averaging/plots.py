@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from pymc_bias.common.axes import axes_for, ink, label_rows
+from pymc_bias.common.axes import axes_for, ink, label_rows, legend_above
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,7 +17,7 @@ def inclusion(average: "ModelAverage", ax: "Axes | None") -> "Axes":
     shown = shares.head(_MOST_ROWS)
     ax = axes_for(ax, len(shown))
     ax.barh(range(len(shown)), shown, color="C0", height=0.7)
-    ax.axvline(0.5, color=ink(), linestyle="--", linewidth=1)
+    ax.axvline(0.5, color=ink(), linestyle="--", linewidth=1, label="as likely in as out")
     cut = (
         f" (the likeliest {len(shown)} of {len(shares):,} terms)"
         if len(shown) < len(shares)
@@ -25,4 +25,5 @@ def inclusion(average: "ModelAverage", ax: "Axes | None") -> "Axes":
     )
     ax.set(xlim=(0, 1), xlabel=f"probability of being in the model{cut}")
     label_rows(ax, shown.index)
+    legend_above(ax)
     return ax

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,7 @@ from pymc_bias.design.types import ColumnLike, RowsLike
 from pymc_bias.engines.fitted import FittedRegression
 from pymc_bias.engines.posteriors import Draws, row_blocks
 from pymc_bias.engines.protocol import Fit
+from pymc_bias.hosts.types import FitContainer, LooResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -102,7 +103,7 @@ class ModelAverage(Presentable):
         """The log predictive density of each new row."""
         return self._model.log_predictive(new_data, y=y, offset=offset, trials=trials)
 
-    def loo(self) -> Any:
+    def loo(self) -> LooResult:
         """An ArviZ LOO result for `compare` or `az.compare`, by PSIS."""
         (Z, rows), beta = self._model.standardised(), self._draws.beta
         blocks = (self._draws.log_likelihood(Z, rows, b) for b in row_blocks(self.n, len(beta)))
@@ -110,7 +111,9 @@ class ModelAverage(Presentable):
         fit = Fit(pointwise, self._draws, METHOD, pareto_k=pareto_k)
         return FittedRegression(self._design, self._design.models[0], fit).loo()
 
-    def draws(self, *, draws: int | None = None, log_likelihood: bool | None = None) -> Any:
+    def draws(
+        self, *, draws: int | None = None, log_likelihood: bool | None = None
+    ) -> FitContainer:
         """`beta`, `sigma`, `tau` and each term's `included`, in the container of `pm.sample`.
 
         Args:

@@ -105,15 +105,18 @@ class Sampler:
         if not self.prior.tau_scale:
             return states
         pilot = states[0]
-        sigma = self._run(pilot, 1, thin=_WARM_UP).scalars[0, 0]
+        self._run(pilot, 1, thin=_WARM_UP // 2)
+        record = self._run(pilot, _WARM_UP // 2)
+        beta, sigma = _dense([record], np.ones(len(pilot.beta), bool)), record.scalars[0].mean()
+        beta = beta.mean(axis=0)
         if hidden := hidden_effects(self.terms, self.products, pilot.is_in, sigma):
-            pilot.is_in, pilot.beta, sigma = hidden
+            pilot.is_in, beta, sigma = hidden
             pilot.ties = self.terms.ties(pilot.is_in)
-        own = own_variances(self.terms, pilot.beta / sigma, self.family.slope_scale)
+        own = own_variances(self.terms, beta / sigma)
         if not (hidden or own.any()):
             return states
         self.prior = self.prior._replace(own_variance=np.maximum(self.prior.own_variance, own))
-        shared = np.abs(pilot.beta[self.prior.own_variance == 0]) / sigma
+        shared = np.abs(beta[self.prior.own_variance == 0]) / sigma
         pilot.tau = max(self.prior.tau_scale, self.prior.smallest_tau, shared.max(initial=0))
         return [pilot.fork(rng) for rng in rngs]
 

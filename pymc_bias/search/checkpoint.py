@@ -56,7 +56,7 @@ class Checkpoint:
                     f"{name!r} is not a checkpoint of this search: the data, the model or the "
                     f"settings differ. Restore them, or give another file."
                 )
-            family = models.source.family if isinstance(models, Regressions) else None
+            family = models.design.family if isinstance(models, Regressions) else None
             checkpoint.path, checkpoint.folds = restore_work(root, family)
         # Writing at once shows an unusable place before any work can be lost.
         files.write(checkpoint._content(), file)

@@ -38,7 +38,7 @@ def conclude(
     names = np.array([term.name for term in layout.terms], dtype=object)
     is_loo, average = plan.correction is not None, None
     if outcome.average and isinstance(models, Regressions):
-        average = describe_average(outcome.average, models.source, plan.forced)
+        average = describe_average(outcome.average, models.design, plan.forced)
     sizes = {"suggested": choice.size} | (other_sizes(path) if is_loo else {})
     reference = validation.reference if validation and not is_loo else path.start.reference
     failures = [(size, names[term], error) for size, term, error in path.failures]
@@ -46,9 +46,9 @@ def conclude(
         method="loo" if is_loo else "projection",
         rule=rule.name,
         estimates="projected" if not is_loo else "averaged" if plan.averages_estimates else "refit",
-        description=models.source.description,
+        description=models.design.description,
         n=path.n,
-        left_out=models.source.left_out,
+        left_out=models.design.left_out,
         size=choice.size,
         order=tuple(names[step.term] for step in path.steps),
         forced=layout.names(path.forced),
@@ -62,7 +62,7 @@ def conclude(
         _failures=pd.DataFrame(failures, columns=["size", "term", "error"]),
         _rankings=tuple(Ranking(s.candidates, s.scores, s.diagnostics) for s in path.steps),
         _names=tuple(names),
-        _source=models.source.keep_terms(path.terms),
+        _design=models.design.keep_terms(path.terms),
         _fits=tuple(path.fits),
     )
 
@@ -136,6 +136,8 @@ def _with_metrics(
 def _tested(result: SearchPath, new: RowsLike, y: ColumnLike | None) -> SearchPath:
     table = result.table
     curve = np.array([result.log_predictive(new, size, y=y) for size in table.index])
+    if not np.isfinite(curve).all():
+        raise FloatingPointError("a test row has no finite predictive density")
     after = max(table.columns.get_indexer(["elpd", "elpd_corrected", "validated_se"]))
     table.insert(after + 1, "elpd_test", curve.sum(axis=1))
     return replace(

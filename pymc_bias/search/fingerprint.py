@@ -62,14 +62,14 @@ def _describe_engine(plan: Plan, models: Regressions | OwnModels) -> Record:
     from pymc_bias.engines.projection.engine import RefittedReference, ReweightedReference
 
     if isinstance(models, OwnModels):
-        table, layout = models.source.table, models.data.layout
+        table, layout = models.design.table, models.data.layout
         names = layout.names(range(len(layout.terms)))
         return {
             "mcmc": attributes(models.make_engine.settings, _MCMC),
             "table": None if table is None else pd.util.hash_pandas_object(table).to_numpy(),
-            "signature": models.source.require_submodels().signature(names, table),
+            "signature": models.design.require_submodels().signature(names, table),
         }
-    engine, family = plan.make_engine, models.source.family
+    engine, family = plan.make_engine, models.design.family
     about: Record = {"family": family.name, "link": family.link}
     if isinstance(engine, ReweightedReference):
         return about | {"reference": attributes(engine.predictions, ("eta", "sigma"))}

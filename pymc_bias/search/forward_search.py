@@ -126,7 +126,7 @@ def forward_search(
             raise InputError(
                 "terms= is for a function that builds models. Put them in the formula."
             )
-        design = read_models(
+        read = read_models(
             [model],
             data,
             family=as_family(family, link),
@@ -135,16 +135,16 @@ def forward_search(
             reserved=[name for name in (folds, groups) if isinstance(name, str)],
             add_intercept=True,
         )
-        models = Regressions(design)
+        models = Regressions(read)
         predictors, response = (data, None) if isinstance(model, str) else (model, data)
-    source, spread = models.source, mapper(executor)
+    design, spread = models.design, mapper(executor)
 
     @cache
     def rows() -> Table:
         return read_rows(predictors, y=response, offset=offset, trials=trials)
 
     def read_labels(option: str, values: ColumnLike) -> np.ndarray:
-        return read_row_labels(option, values, rows(), source.positions, source.left_out)
+        return read_row_labels(option, values, rows(), design.positions, design.left_out)
 
     is_validated = options.is_validated(models, validate, folds is not None or groups is not None)
     plan = options.plan(models, models.data.layout.forced(force, models.find_term), is_validated)
@@ -157,7 +157,7 @@ def forward_search(
         models.check_new_rows(*test_rows)
     state = Checkpoint.open(checkpoint, plan, models, splits)
     runner = Runner(plan, models.data, splits, group_codes, state, spread, Progress(progressbar))
-    index = used_index(source.positions, predictors, response)
+    index = used_index(design.positions, predictors, response)
     return conclude(runner.run(), plan, models, index, test_rows)
 
 

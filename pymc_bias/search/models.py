@@ -24,7 +24,7 @@ class Models(Protocol):
     def data(self) -> Regression: ...
 
     @property
-    def source(self) -> Design | OwnModelDesign:
+    def design(self) -> Design | OwnModelDesign:
         """Knows which of the user's rows are in use, and how to read new ones."""
 
     def find_term(self, name: str) -> int: ...
@@ -43,39 +43,39 @@ class Models(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Regressions:
-    source: Design
+    design: Design
 
     @property
     def data(self) -> Regression:
-        return self.source.regression
+        return self.design.regression
 
     def find_term(self, name: str) -> int:
-        return self.source.find_term(name)
+        return self.design.find_term(name)
 
     def check_new_rows(self, new: RowsLike, y: ColumnLike | None) -> None:
-        self.source.encoder.encode(new, need_response=True, y=y)
+        self.design.encoder.encode(new, need_response=True, y=y)
 
     def predict(self, split: Split, terms: Terms, fit: Fit, prob: float) -> pd.DataFrame:
         training, held_out = split.divide(self.data.keep_terms(terms))
-        engine = RegressionEngine(training, self.source.family)
+        engine = RegressionEngine(training, self.design.family)
         return engine.predict(tuple(range(len(terms))), fit, held_out, prob)
 
     def observed(self, fit: Fit) -> np.ndarray:
         return self.data.rows.y
 
     def is_binary(self, observed: np.ndarray, predicted: np.ndarray) -> bool:
-        return self.source.family.is_binary(self.data.rows)
+        return self.design.family.is_binary(self.data.rows)
 
 
 class OwnModels:
-    def __init__(self, source: OwnModelDesign, settings: MCMC) -> None:
+    def __init__(self, design: OwnModelDesign, settings: MCMC) -> None:
         from pymc_bias.engines.own.engine import OwnModelEngineMaker, rows_only
 
-        self.source, self.data = source, rows_only(source.layout, len(source.positions))
-        self.make_engine = OwnModelEngineMaker(source.require_submodels(), source.table, settings)
+        self.design, self.data = design, rows_only(design.layout, len(design.positions))
+        self.make_engine = OwnModelEngineMaker(design.require_submodels(), design.table, settings)
 
     def find_term(self, name: str) -> int:
-        names = [term.name for term in self.source.layout.terms]
+        names = [term.name for term in self.design.layout.terms]
         bare = name.replace(" ", "").strip("()")
         if name not in names and bare not in names:
             raise InputError(f"No term {name!r}; the model has {listing(names, at_most=20)}.")
@@ -84,7 +84,7 @@ class OwnModels:
     def check_new_rows(self, new: RowsLike, y: ColumnLike | None) -> None:
         if y is not None:
             raise InputError("For your own model, give test= as one table, with the response.")
-        self.source.check_new_rows(new)
+        self.design.check_new_rows(new)
 
     def predict(self, split: Split, terms: Terms, fit: Fit, prob: float) -> pd.DataFrame:
         training, held_out = split.divide(self.data)

@@ -78,19 +78,19 @@ class Options:
         is_exact = self.mcmc is None and isinstance(self.prior, Flat | Normal | None)
         is_fast = isinstance(models, Regressions) and (is_exact or self.is_projection)
         is_wanted = validate is True or (validate == "auto" and (is_asked or is_fast))
-        if is_wanted and isinstance(models, OwnModels) and models.source.table is None:
+        if is_wanted and isinstance(models, OwnModels) and models.design.table is None:
             raise InputError("Validation needs a function of (terms, data), and a table as data.")
         return is_wanted
 
     def plan(self, models: Regressions | OwnModels, forced: Terms, is_validated: bool) -> Plan:
         if isinstance(models, Regressions) and self.is_projection:
-            return self._projection(models.source, forced)
+            return self._projection(models.design, forced)
         make_engine: EngineFactory
         averaging = None
         if isinstance(models, OwnModels):
             make_engine = models.make_engine
         else:
-            prior, family = self.prior or Normal(), models.source.family
+            prior, family = self.prior or Normal(), models.design.family
             make_engine = Specification(family, prior, self.mcmc)
             if not isinstance(prior, Flat):
                 averaging = Averaging(family, forced, getattr(prior, "scale", None))
@@ -148,8 +148,8 @@ def choose_splitter(
     folds = list(folds) if isinstance(folds, Iterator) else folds
     is_pairs = isinstance(folds, Sequence) and any(map(_is_pair_of_arrays, folds[:1]))
     if is_pairs or hasattr(folds, "get_n_splits"):
-        total = len(models.source.positions) + models.source.left_out.rows
-        return GivenSplits(folds, models.source.positions, total)  # type: ignore[arg-type]
+        total = len(models.design.positions) + models.design.left_out.rows
+        return GivenSplits(folds, models.design.positions, total)  # type: ignore[arg-type]
     return LabelledFolds(read_labels("folds", folds))  # type: ignore[arg-type]
 
 

@@ -44,14 +44,19 @@ def candidates(path: "SearchPath", ax: "Axes | None", size: int) -> "Axes":
 
 def calibration(path: "SearchPath", ax: "Axes | None") -> "Axes":
     """The mean response against the mean held-out prediction, in bins of equally many rows."""
-    rows = path.observed.to_frame().assign(predicted=path.held_out["mean"].to_numpy())
-    count = int(np.clip(len(rows) // _FEWEST_IN_BIN, 2, _MOST_BINS))
-    bins = rows.groupby(rows["predicted"].argsort().argsort().to_numpy() * count // len(rows))
-    means, ax = bins.mean(), axes_for(ax)
-    errors = bins["observed"].sem().to_numpy() * special.ndtri(0.95)
-    label = f"mean of about {len(rows) // count:,} rows, with its 90% interval"
-    ax.errorbar(means["predicted"], means["observed"], errors, fmt="o", color="C0", label=label)
-    middle = (means["predicted"].mean(),) * 2
+    predicted, observed = path.held_out["mean"].to_numpy(), path.observed.to_numpy()
+    count = int(np.clip(len(observed) // _FEWEST_IN_BIN, 2, _MOST_BINS))
+    bins = np.array_split(np.argsort(predicted, kind="stable"), count)
+    x, y = (np.array([values[rows].mean() for rows in bins]) for values in (predicted, observed))
+    sizes, z, ax = np.array(list(map(len, bins))), special.ndtri(0.95), axes_for(ax)
+    centre, half = y, z * np.array([observed[rows].std() for rows in bins]) / np.sqrt(sizes)
+    if "auc" in path.metrics.index:  # Wilson's interval, which has width where all rows agree
+        centre = (y * sizes + z**2 / 2) / (sizes + z**2)
+        half = np.hypot(half * sizes, z**2 / 2) / (sizes + z**2)
+    label = f"mean of about {sizes[0]:,} rows, with its 90% interval"
+    ax.plot(x, y, "o", color="C0", label=label)
+    ax.vlines(x, centre - half, centre + half, color="C0")
+    middle = x.mean(), x.mean()
     ax.axline(
         middle, slope=1, color=ink(), linestyle="--", linewidth=1, label="perfect calibration"
     )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,7 @@ from pymc_bias.design.types import ColumnLike, RowsLike
 from pymc_bias.engines.fitted import FittedRegression
 from pymc_bias.engines.own.design import FittedOwnModel, OwnModelDesign
 from pymc_bias.engines.protocol import Diagnostics, Fit
+from pymc_bias.hosts.types import FitContainer, LooResult
 from pymc_bias.search import plots, text
 from pymc_bias.search.rules import RuleName
 
@@ -97,7 +98,7 @@ class SearchPath(Presentable):
     _metrics: pd.DataFrame | None = None
     _rankings: tuple[Ranking, ...]
     _names: tuple[str, ...]
-    _source: Design | OwnModelDesign
+    _design: Design | OwnModelDesign
     _fits: tuple[Fit, ...]
 
     @property
@@ -189,7 +190,7 @@ class SearchPath(Presentable):
         """The log predictive density of each new row."""
         return self._model(size).log_predictive(new_data, y=y, offset=offset, trials=trials)
 
-    def loo(self, size: int | None = None) -> Any:
+    def loo(self, size: int | None = None) -> LooResult:
         """An ArviZ LOO result of the refit. It takes the terms as given, so it is optimistic."""
         return self._model(size).loo()
 
@@ -201,7 +202,7 @@ class SearchPath(Presentable):
         chains: int = 4,
         log_likelihood: bool | None = None,
         random_seed: RandomSeed = None,
-    ) -> Any:
+    ) -> FitContainer:
         """Draws of the `estimates`, in the container that `pm.sample` returns.
 
         The options are those of `sample_exact`; a sampled or projected model gives the draws that
@@ -264,11 +265,11 @@ class SearchPath(Presentable):
     def _model(self, size: int | None) -> FittedRegression | FittedOwnModel:
         if size is None:
             return self._suggested_model
-        size, source = self._check_size(size), self._source
-        if isinstance(source, OwnModelDesign):
-            return FittedOwnModel(source, self.forced + self.order[:size], self._fits[size])
-        terms = source.models[0][: len(source.models[0]) - len(self.order) + size]
-        return FittedRegression(source, terms, self._fits[size])
+        size, design = self._check_size(size), self._design
+        if isinstance(design, OwnModelDesign):
+            return FittedOwnModel(design, self.forced + self.order[:size], self._fits[size])
+        terms = design.models[0][: len(design.models[0]) - len(self.order) + size]
+        return FittedRegression(design, terms, self._fits[size])
 
     def _check_size(self, size: int, least: int = 0) -> int:
         if (size := check_count("size", size, least=least)) > len(self.order):

@@ -17,8 +17,8 @@ RuleName = Literal["average", "validated", "corrected", "reference"]
 TERM_PRICE = 1.25
 """The elpd that a term must be expected to add. AIC asks 1. On the tuning half of the real tables,
 prices from 0.5 to 1.5 predicted alike, and this is the lowest that halved the lasso's terms."""
-_CERTAIN = 0.99
-"""An inclusion probability that outweighs the ranking by LOO."""
+_CERTAIN, _LIKELY = 0.99, 0.75
+"""Inclusion probabilities: a certain term goes before the best by LOO, unless that is likely."""
 _CUT_SHORT = "The search was cut short by max_terms, and more terms may help. Raise it."
 
 
@@ -85,8 +85,9 @@ class SizeRule(ABC):
         gain = headline - curve[0]
         lead = min(curve[peak] - curve[choice.size], curve[peak] - headline, key=np.sum)
         if choice.size and gain.sum() < self.noise_margin * validation.se(gain):
+            verb = "gains" if gain.sum() > 0 else "loses"
             doubts.append(
-                f"On held-out rows the search {'gains' if gain.sum() > 0 else 'loses'} {abs(gain.sum()):.1f} (se "
+                f"On held-out rows the search {verb} {abs(gain.sum()):.1f} (se "
                 f"{validation.se(gain):.1f}) against size 0, so the suggested terms may be noise."
             )
         if peak > choice.size and lead.sum() > max(SMALL_DIFFERENCE, 2 * validation.se(lead)):
@@ -140,12 +141,15 @@ class ClosestToAverage(SizeRule):
         self, winner: int, layout: Layout, inclusion: np.ndarray | None
     ) -> np.ndarray | None:
         # The parents of an interaction, or one of a pair of opposed terms, gain nothing alone.
-        if inclusion is None or inclusion[winner] > 0.5:
+        if inclusion is None or inclusion[winner] > _LIKELY:
             return None
         is_needed = inclusion > _CERTAIN
         for term in np.flatnonzero(inclusion > 0.5):
             is_needed[list(layout.terms[term].parents)] = True
         return is_needed
+
+    def explain(self, stop: Stop) -> str:
+        return super().explain(stop) + " worth their price" * (stop == "enough")
 
     def _costs(self, path: Path) -> np.ndarray:
         losses = np.array([fit.projected.loss for fit in path.fits if fit.projected])

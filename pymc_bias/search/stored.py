@@ -34,7 +34,7 @@ _FOLD = ("goal", "order", "size", "curve", "reference", "pareto_k")
 
 
 def store_search(result: SearchPath) -> Record:
-    source, average = result._source, result.average
+    source, average = result._design, result.average
     rankings = [{}, *map(_store_ranking, result._rankings)]
     fits = (store_fit(fit) | ranking for fit, ranking in zip(result._fits, rankings, strict=True))
     root = attributes(result, (*_ATTRIBUTES, "selected", "sizes", "set_aside")) | {
@@ -100,7 +100,7 @@ def restore_search(root: Group) -> SearchPath:
         _metrics=root.get("metrics"),
         _rankings=tuple(map(_restore_ranking, root["fits"][1:])),
         _names=root["terms"],
-        _source=source,
+        _design=source,
         _fits=tuple(restore_fit(record, family) for record in root["fits"]),
         **entries(root, _ATTRIBUTES),
     )

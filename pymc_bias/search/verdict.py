@@ -15,14 +15,15 @@ from pymc_bias.search.validation import Validation
 _POOR_COVERAGE = 0.8
 """Of 90% intervals: they then miss twice as often as they should."""
 _RULES = {
-    "average": "The size is where further terms add little to the average over all models, in "
+    "average": "The size (*) is where further terms add little to the average over all models, in "
     "which a term has probability P(in).",
-    "validated": "The size is the peak of the held-out column, if that clearly beats size 0.",
-    "corrected": "The size is the peak of the corrected column, which is the published rule.",
-    "reference": "The size is the smallest that predicts about as well as the reference.",
+    "validated": "The size (*) is the peak of the held-out column, if that clearly beats size 0.",
+    "corrected": "The size (*) is the peak of the corrected column, which is the published rule.",
+    "reference": "The size (*) is the smallest that predicts about as well as the reference.",
 }
 _ESTIMATES = {
-    "averaged": "Estimates are the model average's, projected onto the chosen terms.",
+    "averaged": "Estimates are the model average's, projected onto the chosen terms. Held-out and "
+    "test scores are of those estimates, and LOO is of a plain refit.",
     "refit": "Estimates are a refit, which takes the chosen terms as given.",
     "projected": "Estimates are the reference's, projected onto the chosen terms.",
 }

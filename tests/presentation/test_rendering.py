@@ -4,6 +4,7 @@ from itertools import pairwise
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from scipy import stats
 
 import pymc_bias as pb
 
@@ -59,6 +60,14 @@ def test_the_calibration_plot_shows_the_held_out_rows(binary):
     np.testing.assert_allclose(observed, binary.y.values[order].reshape(4, 20).mean(1))
 
 
+def test_binary_calibration_has_wilsons_intervals(data):
+    path = pb.forward_search("y ~ a", data.assign(y=data.a > 0), family="bernoulli")
+    ax = path.plot(kind="calibration")
+    for share, ends in zip(ax.lines[0].get_ydata(), ax.collections[0].get_segments(), strict=True):
+        expected = stats.binomtest(round(20 * share), 20).proportion_ci(0.9, "wilson")
+        np.testing.assert_allclose(ends[:, 1], expected, atol=1e-12)
+
+
 def test_the_path_plot_shows_the_table(data):
     path = pb.forward_search("y ~ .", data)
     lines = {line.get_label(): line for line in path.plot().lines}
@@ -68,6 +77,7 @@ def test_the_path_plot_shows_the_table(data):
         ("held-out ± se", "elpd_validated"),
     ]:
         np.testing.assert_array_equal(lines[label].get_ydata(), path.table[column])
+    assert lines.pop("validated elpd").get_xydata().tolist() == [[path.size, path.validated_elpd]]
     assert len({line.get_linestyle() for line in lines.values()}) == 3
 
 
