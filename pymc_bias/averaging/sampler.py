@@ -10,6 +10,7 @@ from pymc_bias.averaging.average import Average
 from pymc_bias.averaging.huge_effects import hidden_effects, own_variances
 from pymc_bias.averaging.subsets import Arranged
 from pymc_bias.averaging.sweep import empty_model
+from pymc_bias.averaging.target import Likelihood, set_precisions
 from pymc_bias.common.convergence import HIGH_R_HAT, largest_r_hat
 from pymc_bias.common.limits import MAX_DRAW_VALUES, MAX_MODEL_COLUMNS, check_model_width
 from pymc_bias.common.rank import smallest_rss
@@ -64,7 +65,7 @@ class Sampler:
         check_model_width(int(self.terms.starts[self.terms.forced]))
         self._capacity = min(width, MAX_MODEL_COLUMNS, MAX_DRAW_VALUES // max(width, 1))
         dof = (n - self.terms.has_intercept) * self.family.has_sigma
-        self.likelihood = kernel.Likelihood(dof, 0, np.empty((3, 0)), response, response)
+        self.likelihood = Likelihood(dof, 0, np.empty((3, 0)), response, response)
 
     def sample(self, draws: int, chains: int, seed: int, *, may_extend: bool) -> Average:
         """`draws` in each chain. With `may_extend`, chains that disagree run for longer."""
@@ -144,7 +145,7 @@ class Sampler:
         """
         precision, size = np.empty(len(chain.beta)), -1
         for _ in range(_GROWTH_ROUNDS):
-            kernel.set_precisions(self.prior, chain.tau, precision)
+            set_precisions(self.prior, chain.tau, precision)
             used = np.repeat(chain.is_in, np.diff(self.terms.starts))
             chain.beta[used] = self._glm.mode(self.terms.Z[used], precision[used]).beta
             if size == (size := int(chain.is_in.sum())):
@@ -172,7 +173,7 @@ class Sampler:
         weights = np.maximum(weights, 1e-12)
         self.products = self.terms.products(weights, weights * centre + slope, sweeps)
         density = self._glm.density * is_checked
-        self.likelihood = kernel.Likelihood(0, density, self._glm.inputs, centre, slope)
+        self.likelihood = Likelihood(0, density, self._glm.inputs, centre, slope)
 
     def _misfit_spread(self, draws: np.ndarray) -> float:
         used, misfits = draws.any(axis=0), []

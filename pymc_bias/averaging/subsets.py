@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pymc_bias.averaging.kernel import Subsets
 from pymc_bias.averaging.sweep import Products
+from pymc_bias.averaging.target import Subsets
 from pymc_bias.common.regression import Terms
 from pymc_bias.engines.posteriors import row_blocks
 from pymc_bias.engines.regression import RegressionEngine

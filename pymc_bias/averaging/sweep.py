@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymc_bias.common.compiled import compiled_in_place, dot
+from pymc_bias.common.compiled import compiled_inner, dot
 
 
 class Products(NamedTuple):
@@ -33,17 +33,19 @@ class Swept(NamedTuple):
     """The k columns in the model fill the first k slots.
 
     Attributes:
-        size: Holds k.
+        size, free_terms: Hold k, and the number of terms that are in without being forced.
         column: Of each slot; `slot` is the inverse.
         products: Each slot's inner products with every column.
         slopes: The ridge regression of every column on the model; the last is the posterior mean.
         covariance: The posterior covariance over σ².
         squares, crosses: Of what the model leaves of each column; the last square is the RSS.
         beta: The chain's coefficients, one for every column.
-        matrix, by_column, by_row: Room to work in.
+        precision: Of each column's prior.
+        odds, last_beta, matrix, by_column, by_row: Room to work in.
     """
 
     size: np.ndarray
+    free_terms: np.ndarray
     column: np.ndarray
     slot: np.ndarray
     products: np.ndarray
@@ -52,6 +54,9 @@ class Swept(NamedTuple):
     squares: np.ndarray
     crosses: np.ndarray
     beta: np.ndarray
+    precision: np.ndarray
+    odds: np.ndarray
+    last_beta: np.ndarray
     matrix: np.ndarray
     by_column: np.ndarray
     by_row: np.ndarray
@@ -61,6 +66,7 @@ def empty_model(data: Products, capacity: int, beta: np.ndarray) -> Swept:
     width, n = data.Z.shape
     return Swept(
         size=np.zeros(1, dtype=np.int64),
+        free_terms=np.zeros(1, dtype=np.int64),
         column=np.full(capacity, -1),
         slot=np.zeros(width, dtype=np.int64),
         products=np.empty((capacity, width + 1)),
@@ -69,25 +75,28 @@ def empty_model(data: Products, capacity: int, beta: np.ndarray) -> Swept:
         squares=np.empty(width + 1),
         crosses=np.empty(width),
         beta=beta,
+        precision=np.empty(width),
+        odds=np.empty(width),
+        last_beta=np.empty(width),
         matrix=np.empty((capacity, capacity)),
-        by_column=np.empty((5, width)),
+        by_column=np.empty((2, width)),
         by_row=np.empty((4, n)),
     )
 
 
-@compiled_in_place
+@compiled_inner
 def _subtract(target: np.ndarray, share: float, source: np.ndarray) -> None:
     for i in range(len(target)):
         target[i] -= share * source[i]
 
 
-@compiled_in_place
+@compiled_inner
 def _copy(target: np.ndarray, source: np.ndarray) -> None:
     for i in range(len(source)):
         target[i] = source[i]
 
 
-@compiled_in_place
+@compiled_inner
 def load(data: Products, model: Swept, j: int) -> None:
     """Put column j in the next slot, ready for `enter`."""
     k = model.size[0]
@@ -106,7 +115,7 @@ def load(data: Products, model: Swept, j: int) -> None:
     row[-1] = data.crosses[j]
 
 
-@compiled_in_place
+@compiled_inner
 def enter(model: Swept, precision: float, noise: float) -> None:
     """Sweep in the loaded column. With a normal `noise`, a posterior draw stays one; NaN skips."""
     k, slopes, covariance = model.size[0], model.slopes, model.covariance
@@ -134,7 +143,7 @@ def enter(model: Swept, precision: float, noise: float) -> None:
     model.size[0] = k + 1
 
 
-@compiled_in_place
+@compiled_inner
 def leave(model: Swept, j: int) -> None:
     """Undo `enter` for column j, whichever slot it has."""
     last, own, covariance = model.size[0] - 1, model.slot[j], model.covariance
@@ -160,17 +169,17 @@ def leave(model: Swept, j: int) -> None:
         covariance[i, own] = covariance[i, last]
 
 
-@compiled_in_place
-def rebuild(data: Products, model: Swept, precision: np.ndarray) -> None:
-    """Sweep the same columns in afresh, under each column's new prior `precision`."""
+@compiled_inner
+def rebuild(data: Products, model: Swept) -> None:
+    """Sweep the same columns in afresh, under each column's new prior precision."""
     count, model.size[0] = model.size[0], 0
     _copy(model.squares, data.squares)
     _copy(model.crosses, data.crosses)
     for k in range(count):
-        enter(model, precision[model.column[k]], np.nan)
+        enter(model, model.precision[model.column[k]], np.nan)
 
 
-@compiled_in_place
+@compiled_inner
 def cholesky(matrix: np.ndarray, size: int, lower: np.ndarray) -> float:
     """Factor the leading block into `lower`, which may be `matrix`; return half its log det."""
     half_log_det = 0.0
@@ -183,7 +192,7 @@ def cholesky(matrix: np.ndarray, size: int, lower: np.ndarray) -> float:
     return half_log_det
 
 
-@compiled_in_place
+@compiled_inner
 def weigh_block(
     model: Swept, first: int, width: int, is_in: bool, block: np.ndarray, precision: float
 ) -> tuple[float, float]:

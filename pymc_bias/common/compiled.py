@@ -38,6 +38,13 @@ def compiled_in_place(function: Kernel) -> Kernel:
     return numba.njit(nogil=True, no_cfunc_wrapper=True, _nrt=False, **OPTIONS)(function)
 
 
+def compiled_inner(function: Kernel) -> Kernel:
+    """The same for a function that only kernels call, which saves compiling its Python wrapper."""
+    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, **OPTIONS)(
+        function
+    )
+
+
 @compiled_in_place
 def dot(a: np.ndarray, b: np.ndarray) -> float:
     total = 0.0

@@ -1,0 +1,86 @@
+"""Moves of the coefficients, σ and τ, with the terms held fixed."""
+
+import math
+
+import numpy as np
+
+from pymc_bias.averaging.sweep import (
+    Products,
+    Swept,
+    cholesky,
+)
+from pymc_bias.averaging.target import Likelihood, Subsets, log_prior, misfit_of
+from pymc_bias.common.compiled import compiled_inner, dot
+
+
+@compiled_inner
+def draw_coefficients(
+    data: Products,
+    likelihood: Likelihood,
+    model: Swept,
+    misfit: float,
+    rng: np.random.Generator,
+) -> tuple[float, float]:
+    """An elliptical slice step, or unchecked an exact draw. Returns σ and the new misfit."""
+    k, sigma, is_checked = model.size[0], 1.0, likelihood.density != 0
+    if likelihood.dof:
+        sigma = math.sqrt(model.squares[-1] / (2 * rng.standard_gamma(likelihood.dof / 2)))
+    lower, noise, now = model.matrix, model.by_column[0], model.by_column[1]
+    cholesky(model.covariance, k, lower)
+    for i in range(k):
+        noise[i], now[i] = rng.standard_normal(), model.beta[model.column[i]] - model.slopes[i, -1]
+    for i in range(k - 1, -1, -1):
+        noise[i] = sigma * dot(lower[i, : i + 1], noise)
+    level = misfit + math.log(1 - rng.random())
+    angle = 2 * math.pi * rng.random()
+    low, high = angle - 2 * math.pi, angle
+    for _ in range(60):
+        for i in range(k):
+            move = now[i] * math.cos(angle) + noise[i] * math.sin(angle)
+            model.beta[model.column[i]] = model.slopes[i, -1] + (move if is_checked else noise[i])
+        misfit = misfit_of(data, likelihood, model)
+        if misfit >= level:
+            break
+        low, high = (angle, high) if angle < 0 else (low, angle)
+        angle = low + (high - low) * rng.random()
+    return sigma, misfit
+
+
+@compiled_inner
+def draw_tau(
+    prior: Subsets, model: Swept, sigma: float, tau: float, rng: np.random.Generator
+) -> float:
+    """Metropolis steps on log τ, given the coefficients."""
+    now = log_prior(prior, model, sigma, tau)
+    for _ in range(4):
+        trial = tau * math.exp(rng.standard_normal() * 2 / math.sqrt(model.size[0] + 1))
+        then = log_prior(prior, model, sigma, trial)
+        if then > now + math.log(1 - rng.random()):
+            tau, now = trial, then
+    return tau
+
+
+@compiled_inner
+def stretch(
+    data: Products,
+    likelihood: Likelihood,
+    prior: Subsets,
+    model: Swept,
+    tau: float,
+    rng: np.random.Generator,
+) -> tuple[float, float]:
+    """Scale τ and the free slopes together, as nearly separated classes need. Also the misfit."""
+    factor, free, gain = math.exp(0.25 * rng.standard_normal()), 0, 0.0
+    before = after = 0.0
+    for sign in (-1, 1):
+        before, after = after, misfit_of(data, likelihood, model)
+        gain += sign * log_prior(prior, model, 1.0, tau)
+        for value in model.by_row[1]:
+            gain += sign * value
+        if sign > 0 and gain + free * math.log(factor) > math.log(1 - rng.random()):
+            return tau, after
+        tau, free = tau * factor**-sign, 0
+        for j in model.column[: model.size[0]]:
+            if j >= prior.starts[prior.forced]:
+                model.beta[j], free = model.beta[j] * factor**-sign, free + 1
+    return max(tau, prior.smallest_tau), before
