@@ -102,6 +102,8 @@ class Encoder:
     ) -> tuple[Regression, pd.Index]:
         """New rows and their index. `y`, `offset` and `trials` stand in for columns of `data`."""
         table = self._table(data)
+        if need_response and not len(table):
+            raise InputError("The table of new rows is empty. Check any filter on the rows.")
         check_design_size(int(self.layout.starts[-1]), len(table))
         given = {
             "y": (y, self.response.factor if need_response else None),

@@ -2,8 +2,9 @@
 
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from inspect import unwrap
 from typing import cast
@@ -18,6 +19,7 @@ from pymc_bias.common.limits import check_design_size
 from pymc_bias.design.contrasts import Labelled, coding_matrix
 from pymc_bias.design.formula import Expression
 from pymc_bias.design.labels import as_labels, label_of, with_known_levels
+from pymc_bias.design.summaries import with_fixed_summaries
 from pymc_bias.design.table import Column, Table
 from pymc_bias.design.transforms import BASIS_WIDTHS, FUNCTIONS
 from pymc_bias.design.types import ColumnLike
@@ -25,6 +27,11 @@ from pymc_bias.design.types import ColumnLike
 Rows = np.ndarray | slice
 State = dict[str, dict]
 """By each call in an expression, what it learned; and by each variable, its categories."""
+
+_NEW_ROWS = "_new_rows"
+"""In a state: other code for new rows than the expression's own, or None if none would do."""
+# Far above rounding error, relative to a column's largest value.
+_SAME_VALUE = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,10 +67,16 @@ class Factor:
 
     def values(self, table: Table) -> np.ndarray:
         """Level codes, or numeric columns × rows, for new rows."""
-        found = _evaluate(
-            self.expression, table, slice(None), deepcopy(self.state), bool(self.levels)
-        )
-        text = self.expression.text
+        expression, text = self.expression, self.expression.text
+        if _NEW_ROWS in self.state:
+            expression = replace(expression, code=self.state[_NEW_ROWS]["code"])
+            if expression.code is None:
+                raise InputError(
+                    f"The value of {text!r} in a row depends on the other rows, so new rows cannot "
+                    f"be given theirs. Fit again with center(x) or scale(x), or compute the column "
+                    f"beforehand."
+                )
+        found = _evaluate(expression, table, slice(None), deepcopy(self.state), bool(self.levels))
         if not self.levels:
             if isinstance(found, Labelled):
                 raise InputError(f"{text!r} held numbers when the model was fitted. Convert it.")
@@ -96,6 +109,8 @@ def basis_width(expression: Expression, table: Table, rows: Rows) -> int:
 def learn(expression: Expression, table: Table, rows: Rows) -> tuple[Factor, np.ndarray]:
     state = _categories(expression, table)
     found = _evaluate(expression, table, rows, state)
+    if expression.code:
+        state = _for_new_rows(expression, _inputs(expression, table, rows, state), state, found)
     if not isinstance(found, Labelled):
         numbered = tuple(f"[{j + 1}]" for j in range(len(found)))
         return Factor(expression, numbered if len(found) > 1 else ("",), state), found
@@ -117,6 +132,46 @@ def learn(expression: Expression, table: Table, rows: Rows) -> tuple[Factor, np.
         raise InputError(f"Cannot use the contrasts in {expression.text!r}: {error}") from error
     suffixes = tuple(f"[{name}]" for name in coding.columns)
     return Factor(expression, suffixes, state, levels, matrix, found.has_explicit_contrasts), codes
+
+
+def _for_new_rows(
+    expression: Expression, inputs: list[Column], state: State, found: np.ndarray | Labelled
+) -> State:
+    """The state with which a row gets its fitted value, whichever rows come with it."""
+    fixed = with_fixed_summaries(str(expression.code), lambda code: _call(code, inputs, {}))
+    # The code as written comes second, for np.zeros(len(a)), whose length must not be fixed.
+    for code in dict.fromkeys([fixed, expression.code]):
+        candidate, learned = replace(expression, code=code), deepcopy(state)
+        with suppress(InputError):
+            if code != expression.code:
+                learned[_NEW_ROWS] = {"code": code}
+                _run(candidate, inputs, learned)  # Transforms keep their state under their code.
+            if _is_row_by_row(candidate, inputs, learned, found):
+                return learned
+    return state | {_NEW_ROWS: {"code": None}}
+
+
+def _is_row_by_row(
+    expression: Expression, inputs: list[Column], state: State, found: np.ndarray | Labelled
+) -> bool:
+    """Whether each half of the rows, and the rows of its extremes alone, keep their values."""
+    numbers = found.labels.codes if isinstance(found, Labelled) else found[0]
+    backwards = np.arange(len(numbers))[::-1]
+    extremes = np.array([[numbers.argmin()], [numbers.argmax()]])
+    for rows in filter(len, [*extremes, backwards[::2], backwards[1::2]]):
+        part = _run(expression, [column[rows] for column in inputs], deepcopy(state))
+        if isinstance(found, Labelled) and isinstance(part, Labelled):
+            is_same = np.array_equal(part.labels, found.labels[rows])
+        elif isinstance(found, Labelled) or isinstance(part, Labelled):
+            is_same = False
+        else:
+            is_same = len(np.atleast_2d(part)) == len(found) and all(
+                np.abs(new - old[rows]).max() <= _SAME_VALUE * np.abs(old).max()
+                for new, old in zip(np.atleast_2d(part), found, strict=True)
+            )
+        if not is_same:
+            return False
+    return True
 
 
 def _categories(expression: Expression, table: Table) -> State:
@@ -178,12 +233,8 @@ def _run(
     state: State,
     functions: Mapping[str, object] = FUNCTIONS,
 ) -> np.ndarray | Labelled:
-    variables = {f"_v{i}": pd.Series(values, copy=True) for i, values in enumerate(inputs)}
     try:
-        # Whatever a transform would warn of shows up as a value that is not finite.
-        with warnings.catch_warnings(action="ignore"):
-            found = stateful_eval(expression.code, {**functions, **variables}, None, state, None)
-        found = _as_columns(found)
+        found = _as_columns(_call(str(expression.code), inputs, state, functions))
     except LimitError:
         raise
     except Exception as error:
@@ -193,6 +244,15 @@ def _run(
     if not inputs or shape[-1:] != (len(inputs[0]),):
         raise InputError(f"{expression.text!r} must give one value for each row of the data.")
     return found
+
+
+def _call(
+    code: str, inputs: list[Column], state: State, functions: Mapping[str, object] = FUNCTIONS
+) -> object:
+    variables = {f"_v{i}": pd.Series(values, copy=True) for i, values in enumerate(inputs)}
+    # Whatever a transform would warn of shows up as a value that is not finite.
+    with warnings.catch_warnings(action="ignore"):
+        return stateful_eval(code, {**functions, **variables}, None, state, None)
 
 
 def _as_columns(found: object) -> np.ndarray | Labelled:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
+import numpy as np
 from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.types import ASTNode, Token
@@ -18,6 +19,8 @@ from pymc_bias.design.table import Table
 
 AS_BOOLEAN = "_as_boolean"
 """The function that an expression's code calls on the operands of logical operators."""
+AS_NUMBER = "_as_number"
+"""The one that it calls on the operands of arithmetic, where they might be booleans."""
 
 _PARSER = DefaultFormulaParser()
 _QUOTED = re.compile(r"""`([^`]*)`|\bQ\(\s*['"](.*?)['"]\s*\)""")
@@ -207,20 +210,34 @@ class _Renamer(ast.NodeTransformer):
         # A function keeps its name even where a column shares it.
         function = node.func if isinstance(node.func, ast.Name) else self.visit(node.func)
         arguments = [self.visit(argument) for argument in node.args]
+        name = ast.unparse(function).removeprefix("np.")
+        if isinstance(vars(np).get(name), np.ufunc) and not re.match("logical|bit|invert", name):
+            arguments = list(map(_as_number, arguments))
         return ast.Call(function, arguments, [self.visit(keyword) for keyword in node.keywords])
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         self.generic_visit(node)
         if isinstance(node.op, ast.Invert):
             node.operand = _as_boolean(node.operand)
+        elif isinstance(node.op, ast.USub):
+            node.operand = _as_number(node.operand)
         return node
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)
         if isinstance(node.op, ast.BitAnd | ast.BitOr | ast.BitXor):
             node.left, node.right = _as_boolean(node.left), _as_boolean(node.right)
+        elif not isinstance(node.op, ast.Mult):  # A product is right as it is, and may be a mask.
+            node.left, node.right = _as_number(node.left), _as_number(node.right)
         return node
 
 
 def _as_boolean(operand: ast.expr) -> ast.Call:
     return ast.Call(ast.Name(AS_BOOLEAN), [operand], [])
+
+
+def _as_number(operand: ast.expr) -> ast.expr:
+    match operand:
+        case ast.Name() | ast.Constant() | ast.Starred() | ast.BinOp(op=ast.Add() | ast.Sub()):
+            return operand
+    return ast.Call(ast.Name(AS_NUMBER), [operand], [])

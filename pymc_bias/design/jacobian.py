@@ -8,7 +8,7 @@ import numpy as np
 
 from pymc_bias.common.errors import InputError, listing
 from pymc_bias.design.factors import Factor
-from pymc_bias.design.formula import parse
+from pymc_bias.design.formula import AS_NUMBER, parse
 from pymc_bias.design.table import Table
 
 _LEFT_SIDE = re.compile(r"((?:`[^`]*`|[^~`])+)~")
@@ -106,6 +106,8 @@ def _differentiate(node: ast.expr, y: np.ndarray, response: Factor) -> tuple[Num
                 case ast.Pow():
                     of_exponent = u**v * np.log(u) * dv if np.any(dv) else 0
                     return u**v, v * u ** (v - 1) * du + of_exponent
+        case ast.Call(args=[argument]) if ast.unparse(node.func) == AS_NUMBER:
+            return _differentiate(argument, y, response)
         case ast.Call(args=[base, exponent]) if ast.unparse(node.func) == "np.power":
             return _differentiate(ast.BinOp(base, ast.Pow(), exponent), y, response)
         case ast.Call(args=[argument, *rest]):

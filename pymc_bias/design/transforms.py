@@ -8,7 +8,7 @@ from formulaic.transforms import TRANSFORMS, basis_spline, stateful_transform
 
 from pymc_bias.common.limits import MAX_DESIGN_VALUES, check_size
 from pymc_bias.design.contrasts import declare_labels
-from pymc_bias.design.formula import AS_BOOLEAN
+from pymc_bias.design.formula import AS_BOOLEAN, AS_NUMBER
 from pymc_bias.design.types import ColumnLike
 
 Knots = Collection[float] | None
@@ -50,10 +50,18 @@ def _as_boolean(values: ColumnLike) -> pd.Series | np.ndarray:
     return values.astype(bool) if isinstance(values, pd.Series) else np.asarray(values, dtype=bool)
 
 
+def _as_number(values: object) -> object:
+    """NumPy would add booleans by a logical or, and refuse to subtract them."""
+    if isinstance(values, pd.Series | np.ndarray | np.generic) and values.dtype.kind == "b":
+        return values.astype(float)
+    return values
+
+
 FUNCTIONS = {
     # `lag` and `hashed` would not give a new row the columns that it would have had in the fit.
     **{name: value for name, value in TRANSFORMS.items() if name not in ("lag", "hashed")},
     AS_BOOLEAN: _as_boolean,
+    AS_NUMBER: _as_number,
     "C": declare_labels,
     "bs": _basis_spline,
     "exp10": lambda x: 10.0**x,
