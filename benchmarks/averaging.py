@@ -94,8 +94,8 @@ def settings(count, seed):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--count", type=int, default=100, help="data sets in each setting")
+    parser.add_argument("--count", type=int, default=50, help="data sets in each setting")
     parser.add_argument("--seed", type=int, default=2)
     arguments = parser.parse_args()
-    noise(2 * arguments.count, arguments.seed)
+    noise(4 * arguments.count, arguments.seed)
     settings(arguments.count, arguments.seed)

@@ -152,8 +152,9 @@ class Search:
 
     def _best(self, candidates: np.ndarray, values: np.ndarray) -> int:
         winner = self._highest(candidates, values)
+        gain = values.max() - self.path.fits[-1].elpd
         inclusion = self.average.inclusion if self.average else None
-        preferred = self.plan.rule.preferred(winner, self.layout, inclusion)
+        preferred = self.plan.rule.preferred(winner, gain, self.layout, inclusion)
         if preferred is None or not (among := preferred[candidates]).any():
             return winner
         return self._highest(candidates[among], values[among])

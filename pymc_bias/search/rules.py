@@ -53,7 +53,7 @@ class SizeRule(ABC):
         return Choice(self.suggest(path), [fold.size for fold in validation.folds])
 
     def preferred(
-        self, winner: int, layout: Layout, inclusion: np.ndarray | None
+        self, winner: int, gain: float, layout: Layout, inclusion: np.ndarray | None
     ) -> np.ndarray | None:
         """Flags terms to take before the best-ranked one, so that the path can reach its goal."""
         return None
@@ -138,10 +138,11 @@ class ClosestToAverage(SizeRule):
         return self._costs(path).min() - TERM_PRICE * len(path.steps) > SMALL_DIFFERENCE
 
     def preferred(
-        self, winner: int, layout: Layout, inclusion: np.ndarray | None
+        self, winner: int, gain: float, layout: Layout, inclusion: np.ndarray | None
     ) -> np.ndarray | None:
         # The parents of an interaction, or one of a pair of opposed terms, gain nothing alone.
-        if inclusion is None or inclusion[winner] > _LIKELY:
+        by_chance = np.log(len(layout.terms)) + SMALL_DIFFERENCE  # the best of K gains about log K
+        if inclusion is None or inclusion[winner] > _LIKELY or gain > by_chance:
             return None
         is_needed = inclusion > _CERTAIN
         for term in np.flatnonzero(inclusion > 0.5):
