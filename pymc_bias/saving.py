@@ -55,6 +55,7 @@ def load(
     Args:
         file: The file.
         model, data: For a search of your own model, what it was given; needed only to predict.
+            A Bambi model brings its own data, so give it alone.
     """
     result = files.read(file, _restore)
     if result is None:

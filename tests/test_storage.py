@@ -62,6 +62,20 @@ def test_saving_keeps_permissions_and_links(data, tmp_path):
     assert (file.stat().st_mode & 0o777, link.is_symlink(), pb.load(file)) == (0o640, True, bias)
 
 
+def test_a_read_only_file_is_refused_and_kept(data, tmp_path):
+    file, link = tmp_path / "kept.nc", tmp_path / "link.nc"
+    path = pb.forward_search("y ~ a", data, checkpoint=file)
+    contents = file.read_bytes()
+    file.chmod(0o444)
+    link.symlink_to(file)
+    for place in (file, link):
+        with pytest.raises(PermissionError, match=f"read-only.*{place.name}"):
+            pb.save(path, place)
+    with pytest.raises(PermissionError, match="read-only"):
+        pb.forward_search("y ~ a", data, checkpoint=file)
+    assert file.read_bytes() == contents
+
+
 def test_a_bad_place_is_named_as_it_was_written(data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     bias = pb.model_bias("y ~ a", "y ~ 1", data)

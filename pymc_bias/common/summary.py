@@ -51,7 +51,7 @@ class Summary:
             f'<div class="{_NOT_MATHS}" style="max-width:56em"><p><b>{escape(self.title)}</b></p>'
             f'<table style="margin-left:0"><thead>{self._html_row(self.header, "th")}</thead>'
             f"<tbody>{body}</tbody></table><p>{'<br>'.join(map(escape, self.facts))}</p>"
-            f"<p><b>{escape(self.verdict)}</b></p><ul>{cautions}</ul></div>"
+            f"<p><b>{escape(self.verdict)}</b></p>{cautions and f'<ul>{cautions}</ul>'}</div>"
         )
 
     def _html_row(self, row: Sequence[str], tag: str) -> str:

@@ -30,6 +30,9 @@ LOO_WITH_K_FOLD = (
 _FEW_ROWS = 100
 """Below this, loo's authors find the standard errors of elpd differences too small."""
 
+_WHOLE_WEIGHT = 0.995
+"""A stacking weight that prints as 1.00."""
+
 _ROUNDING = 1e-9
 """Totals closer than this are the same number."""
 
@@ -62,24 +65,38 @@ def verdict_of(result: "Comparison", fitted: Fitted) -> str:
     return " ".join([_finding(result), *_advice(result, fitted)])
 
 
+def _is_tie(result: "Comparison") -> bool:
+    return not result.table["gain"].abs().max() > _ROUNDING
+
+
+def _baseline_is_best(result: "Comparison") -> bool:
+    return result.baseline is not None and result.gain <= 0
+
+
+def _is_sampling_noise(result: "Comparison") -> bool:
+    """The test of a pair gives exactly 1 only where Monte Carlo error covers the whole lead."""
+    return len(result.table) == 2 and result.p_chance == 1
+
+
 def _finding(result: "Comparison") -> str:
-    best = listing([result.best])
-    if not result.table["gain"].abs().max() > _ROUNDING:
+    if _is_tie(result):
         return "The models score the same, so there is no winner."
-    if result.baseline is not None and result.gain <= 0:
-        return f"No candidate does better than the baseline, {listing([result.baseline])}."
-    if result.p_chance is None or result.best_set is None:
-        if result.corrected_gain < result.gain:
-            return (
-                f"The gain of {best} is no more than picking the best of equal models would give."
-            )
+    if _baseline_is_best(result):
+        subject = "No candidate does" if result.candidates > 1 else "The candidate does no"
         return (
-            f"The gain of {best} stands after correction. That is not evidence that it is real: "
-            f"noise often passes the threshold. For a test, give models= or use pb.compare."
+            f"{subject} better than the baseline, {listing([result.baseline])}, so these scores "
+            f"give no reason to replace it."
         )
+    if _is_sampling_noise(result):
+        return (
+            "The two scores differ by no more than Monte Carlo error, so there is no winner: "
+            "sampling again could reverse their order."
+        )
+    if result.p_chance is None or result.best_set is None:
+        return _untested(result)
     best_set = f"The {100 * (result.set_prob or 0):g}% best set"
     if others := len(result.best_set) - 1:
-        ties = f"{best_set} holds it and {counted(others, 'other model')}."
+        ties = f"{best_set} also holds {counted(others, 'model')} that cannot be told from it."
     elif max(result.p_chance, result.p_baseline or 0) < LEVEL:
         ties = f"{best_set} holds it alone."
     else:
@@ -87,13 +104,27 @@ def _finding(result: "Comparison") -> str:
     return " ".join([*_tests(result, result.p_chance), ties])
 
 
+def _untested(result: "Comparison") -> str:
+    """The finding from a table alone."""
+    best, remedy = listing([result.best]), "For a test, give models= or use pb.compare."
+    if result.corrected_gain < result.gain:
+        return (
+            f"The gain of {best} is no more than picking the best of equally good models would "
+            f"give. {remedy}"
+        )
+    if len(result.table) == 2:
+        return f"{best} scores higher, but a table alone cannot rule out chance. {remedy}"
+    return (
+        f"The gain of {best} needs no correction. That alone is not evidence that it is real, as "
+        f"gains from noise often need none. {remedy}"
+    )
+
+
 def _tests(result: "Comparison", p_chance: float) -> list[str]:
     """One sentence for each test, with that test's own p-value."""
     best, chance = listing([result.best]), _quoted("p_chance", p_chance)
     if result.p_baseline is None:
         rival = "the other model" if len(result.table) == 2 else "the median model"
-        if result.baseline is not None and result.candidates > 1:  # saved without p_baseline
-            rival = "both the median model and the baseline"
         if p_chance < LEVEL:
             return [f"{best} is ahead of {rival} by more than chance ({chance})."]
         return [f"The lead of {best} over {rival} could be chance ({chance})."]
@@ -111,7 +142,7 @@ def _tests(result: "Comparison", p_chance: float) -> list[str]:
     if result.candidates == 1:
         return [ahead]
     if p_chance < LEVEL:
-        return [ahead, f"It is ahead of both that and the median model ({chance})."]
+        return [ahead, f"It is also clearly ahead of the median model ({chance})."]
     return [ahead, f"It is not clearly ahead of the median model ({chance})."]
 
 
@@ -122,23 +153,30 @@ def _quoted(name: str, p: float) -> str:
 
 def _advice(result: "Comparison", fitted: Fitted) -> list[str]:
     """McLatchie and Vehtari's recommendations, for the case at hand."""
-    if result.best_set is not None and len(result.best_set) == 1:
+    if _is_tie(result) or _baseline_is_best(result) or _is_sampling_noise(result):
         return []
-    if len(result.table) > 2:
-        return ["Rather than pick one, stack the models or keep the best as a set."]
-    if len(fitted) < 2:
+    if result.best_set is None:
+        is_luck = result.corrected_gain < result.gain
+        return ["Until then, average or stack the models rather than pick one."] if is_luck else []
+    if len(result.best_set) == 1:
+        return []
+    if len(result.table) == len(fitted) == 2 and not result.transformed:
+        terms = {name: set(m.whole.regression.layout.names(m.terms)) for name, m in fitted.items()}
+        smaller, larger = sorted(terms, key=lambda name: len(terms[name]))
+        if terms[smaller] < terms[larger]:
+            return [
+                f"The models are nested. With reasonable priors, take the larger, "
+                f"{listing([larger])}, or keep both."
+            ]
+    weights = result.table["weight"]
+    if weights.max() >= _WHOLE_WEIGHT:
         return [
-            "If the two are nested and the priors reasonable, take the larger; if not, average "
-            "or stack them, or keep both."
+            f"Stacking gives all the weight to {listing([weights.idxmax()])}, so use that model, "
+            f"or keep the whole best set."
         ]
-    smaller, larger = sorted(
-        (set(m.whole.regression.layout.names(m.terms)) for m in fitted.values()), key=len
-    )
-    if smaller < larger and not result.transformed:
-        return [
-            "The models are nested. With reasonable priors, take the larger model, or keep both."
-        ]
-    return ["Average or stack the two, or keep both."]
+    if len(result.table) == 2:
+        return ["Average or stack the two, or keep both."]
+    return ["Rather than pick one, stack the models, or keep the whole best set."]
 
 
 def remarks_of(result: "Comparison") -> tuple[str, ...]:
@@ -146,7 +184,9 @@ def remarks_of(result: "Comparison") -> tuple[str, ...]:
     count = len(result.table)
     if count == 1:
         return ()
-    if result.difference:
+    if _is_tie(result):
+        lead, remarks = 0.0, []
+    elif result.difference:
         lead, se = result.difference
         remarks = [f"{listing([result.best])} leads by {lead:z.1f}{_with_se('dse', se)}."]
     else:
@@ -155,7 +195,7 @@ def remarks_of(result: "Comparison") -> tuple[str, ...]:
         remarks.append(
             f"The elpd of {listing(result.transformed)} includes the Jacobian of its response."
         )
-    if abs(lead) < SMALL_DIFFERENCE:
+    if 0 < abs(lead) < SMALL_DIFFERENCE:
         remarks.append(
             f"A difference below {SMALL_DIFFERENCE:g} elpd matters little for prediction."
         )
@@ -167,15 +207,36 @@ def remarks_of(result: "Comparison") -> tuple[str, ...]:
 
 
 def _correction(result: "Comparison") -> list[str]:
-    outcome = "it is kept"
+    name = listing([result.best_candidate])
+    if result.candidates > 1:
+        name = f"The best candidate, {name},"
+    gain = (
+        f"{name} is {abs(result.gain):.1f}{_with_se('se', result.gain_se)} "
+        f"{'behind' if result.gain < 0 else 'ahead of'} {result.rival}."
+    )
+    if result.candidates == 1:
+        return [f"{gain} With one candidate, there is no selection to correct for."]
     if result.corrected_gain != result.gain:
-        outcome = f"a bias of {result.bias:.1f} is taken off"
+        outcome = (
+            f"below the threshold, so a bias of {result.bias:.1f} is taken off every candidate"
+        )
+    elif result.gain <= 0:
+        return [gain]
     elif result.guarded:
-        outcome = "it is kept, being above S(K) of its own standard errors"
+        outcome = (
+            f"below the threshold, but over {result.expected_max:.2f} times its standard error, "
+            f"so it is not corrected"
+        )
+    else:
+        outcome = "at least the threshold, so it is not corrected"
+    return [f"{gain} That gap is {outcome}.", _threshold(result)]
+
+
+def _threshold(result: "Comparison") -> str:
     threshold = (
-        f"Threshold {result.threshold:.2f} = S({result.candidates}) {result.expected_max:.2f} × "
-        f"scale {result.scale:.2f}: the gain expected of the best of "
-        f"{counted(result.candidates, 'equal model')}."
+        f"The threshold, {result.threshold:.2f}, is the gain expected by luck of the best of "
+        f"{result.candidates:,} equally good models: S({result.candidates}) "
+        f"{result.expected_max:.2f} × scale {result.scale:.2f}."
     )
     if len(result.table) < FEWEST_MODELS:
         threshold += f" It is rough with fewer than {FEWEST_MODELS} models."
@@ -184,8 +245,7 @@ def _correction(result: "Comparison") -> list[str]:
             f" It is rough, as the upper tail is heavier than a half-normal's (Pareto shape "
             f"{result.tail_shape:.2f}), which is usual among nested models."
         )
-    gain = f"{result.gain:z.1f}{_with_se('se', result.gain_se)}"
-    return [threshold, f"The best gain over {result.rival} is {gain}; {outcome}."]
+    return threshold
 
 
 def _with_se(name: str, se: float) -> str:

@@ -49,6 +49,11 @@ class Checkpoint:
         checkpoint = cls(file, fingerprint_of(search))
         if os.path.exists(file):
             root, name = files.read(file, Group), os.fspath(file)
+            if root.get("kind") != KIND:
+                raise InputError(
+                    f"{name!r} is a saved result, not a checkpoint. Open it with pb.load, or give "
+                    f"another file as checkpoint=."
+                )
             if "format1" in root:
                 adopt(root, name, search, plan.max_terms)
             elif root.get("fingerprint") != checkpoint.fingerprint:

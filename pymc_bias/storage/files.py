@@ -4,6 +4,7 @@ import errno
 import hashlib
 import os
 import shutil
+import stat
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -33,6 +34,12 @@ def write(content: Group, file: File) -> None:
         raise FileNotFoundError(errno.ENOENT, problem, os.path.dirname(name) or name)
     if target.exists() and not target.is_file():
         raise InputError(f"{name!r} is a folder or a device. Give the name of a file.")
+    # Renaming over a file asks only its folder's leave, and os.access lets root write anything.
+    if target.exists() and not (
+        target.stat().st_mode & stat.S_IWUSR and os.access(target, os.W_OK)
+    ):
+        problem = "The file is read-only. Make it writable, or give another file"
+        raise PermissionError(errno.EACCES, problem, name)
     try:
         # h5py's callbacks can swallow a Ctrl-C. This way it is raised here, once the file is whole.
         with ThreadPoolExecutor(1) as thread:

@@ -88,7 +88,8 @@ def test_few_or_identical_models(count, identical):
     result = pb.compare(logs[:, [0] * count] if identical else logs)
     assert np.isfinite([result.threshold, result.corrected_gain, result.p_chance]).all()
     assert "nan" not in str(result)
-    assert ("fewer than 12" in " ".join(result.remarks)) == (2 < count < 12)  # a pair has none
+    has_threshold = count > 2 and not identical
+    assert ("fewer than 12" in " ".join(result.remarks)) == (has_threshold and count < 12)
     assert ("fewer than 100 rows" in " ".join(result.remarks)) == (count > 1)
     assert not result.cautions
     assert not identical or (result.p_chance == 1 and len(result.best_set) == count)
@@ -208,7 +209,7 @@ def test_advice_knows_nested_models(data):
         return pb.compare(pb.candidate_loo(formulas, data)).verdict
 
     assert "take the larger" in advice("y ~ a + b + g", "y ~ a + b + g + c")
-    assert "stack the two" in advice("y ~ a + c", "y ~ a + d")
+    assert "gives all the weight to 'y ~ a + c'" in advice("y ~ a + c", "y ~ a + d")
 
 
 def test_averaged_predictions_are_the_weighted_mixture(data):

@@ -195,6 +195,34 @@ def test_each_label_gets_its_own_probability(table):
     assert yes > 0.6
 
 
+@pytest.mark.parametrize(
+    ("response", "order", "label"),
+    [
+        ("label", None, "no"),
+        ("label['yes']", None, "yes"),
+        ("label", pd.CategoricalDtype(["yes", "no"]), "no"),
+        ("label", pd.CategoricalDtype(["yes", "no"], ordered=True), "yes"),
+    ],
+)
+def test_the_description_names_the_label_that_bambi_codes_as_one(table, response, order, label):
+    model = bambi.Model(f"{response} ~ a", table.astype({"label": order or object}), "bernoulli")
+    design = OwnModelDesign.read(model, None, None)
+    assert design.description == f"P(label = {label}), your own model"
+    graph = design.submodels.pymc_model(("a",), design.table)
+    coded = graph.rvs_to_values[graph.observed_RVs[0]].data
+    np.testing.assert_array_equal(coded, table.label == label)
+
+
+def test_a_saved_search_names_its_label_and_takes_the_model_alone(table, tmp_path):
+    model, file = bambi.Model("label ~ a", table, "bernoulli"), tmp_path / "path.nc"
+    pb.save(fit_all(model, "a"), file)
+    assert "for P(label = no), your own model (n" in str(pb.load(file))
+    path, row = pb.load(file, model=model), table.head(1).assign(label="no")
+    assert path.predict(row)["mean"].item() == pytest.approx(np.exp(path.log_predictive(row)[0]))
+    with pytest.raises(pb.InputError, match=r"its own data\. Remove data=\.$"):
+        pb.load(file, model=model, data=table)
+
+
 def test_a_new_group_comes_from_the_population_of_groups(table):
     design = OwnModelDesign.read(
         bambi.Model("y ~ 0 + (1|g)", table, priors={"sigma": 1}), None, None

@@ -60,8 +60,10 @@ def test_another_search_or_a_result_is_refused_and_kept(data, file):
             pb.forward_search(**call | change)
     assert file.read_bytes() == contents
     pb.save(pb.forward_search(**call), file)
-    with pytest.raises(pb.InputError, match="not a checkpoint of this search"):
+    contents = file.read_bytes()
+    with pytest.raises(pb.InputError, match=r"is a saved result.*pb\.load"):
         pb.forward_search(**call)
+    assert file.read_bytes() == contents
 
 
 def test_a_fingerprint_rests_on_values_alone():

@@ -9,6 +9,7 @@ import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 from bambi.families.multivariate import MultivariateFamily
+from bambi.families.univariate import Bernoulli
 
 from pymc_bias.common.errors import InputError
 from pymc_bias.engines.own.submodels import (
@@ -46,6 +47,7 @@ class BambiSubmodels:
     Attributes:
         factors: For each term that can be searched, what it multiplies together.
         columns: The columns of the data that the model of all terms uses.
+        event: For a Bernoulli response with labels, what Bambi counts as 1, such as "y = no".
     """
 
     def __init__(self, model: bambi.Model) -> None:
@@ -57,6 +59,8 @@ class BambiSubmodels:
         }
         self.columns = columns_of(model)
         self.predicts_observed = not (response.is_censored or response.is_truncated)
+        has_labels = isinstance(model.family, Bernoulli) and response.categorical
+        self.event = f"{response.name} = {response.success}" if has_labels else None
         # Coded once, so that `scale(y)` is in the same units in every fold.
         self._response = write_response(model, writer, latent=False)
         self._response_alias = aliased_name(response)

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 OwnModel: TypeAlias = "bambi.Model | Callable[..., pm.Model]"
 """A Bambi model, or a function that builds a PyMC model from a list of terms."""
 
+_OWN_MODEL = "your own model"
+
 
 @dataclass(frozen=True, eq=False)
 class OwnModelDesign:
@@ -35,6 +37,7 @@ class OwnModelDesign:
     Attributes:
         submodels, table: What builds the models. They are not stored in files, so may be None.
         positions: Where each row of `table` stands in the user's data.
+        description: For the title of a result. It names the label that a binary model predicts.
     """
 
     layout: Layout
@@ -42,8 +45,7 @@ class OwnModelDesign:
     left_out: LeftOut
     submodels: "Submodels | None" = None
     table: pd.DataFrame | None = None
-
-    description = "your own model"
+    description: str = _OWN_MODEL
 
     @classmethod
     def read(cls, model: "OwnModel", data: object, terms: Iterable[str] | None) -> "OwnModelDesign":
@@ -51,15 +53,17 @@ class OwnModelDesign:
         from pymc_bias.hosts.adapter.models import is_bambi
 
         submodels: Submodels
+        description = _OWN_MODEL
         if is_bambi(model):
             from pymc_bias.engines.own.bambi_submodels import BambiSubmodels
 
-            if data is not None or terms is not None:
-                raise InputError(
-                    "A Bambi model brings its own data and terms. Remove those arguments."
-                )
+            for name, given in {"data": data, "terms": terms}.items():
+                if given is not None:
+                    raise InputError(f"A Bambi model brings its own {name}. Remove {name}=.")
             submodels = BambiSubmodels(bambi_model := cast("bambi.Model", model))
             data, layout, columns = bambi_model.data, _layout(submodels.factors), submodels.columns
+            if submodels.event:
+                description = f"P({submodels.event}), {_OWN_MODEL}"
         else:
             submodels, names = FunctionSubmodels(model), _term_names(terms)
             layout = _layout({name: _factors_in_name(name) for name in names})
@@ -71,7 +75,8 @@ class OwnModelDesign:
         positions, left_out = (
             complete_rows(table, used) if used else (np.arange(len(table)), LeftOut(0, {}))
         )
-        return cls(layout, positions, left_out, submodels, as_pandas(data).iloc[positions].copy())
+        rows = as_pandas(data).iloc[positions].copy()
+        return cls(layout, positions, left_out, submodels, rows, description)
 
     def reattached(
         self, model: "OwnModel", data: object, names: tuple[str, ...]
@@ -92,7 +97,8 @@ class OwnModelDesign:
     def require_submodels(self) -> "Submodels":
         if self.submodels is None:
             raise InputError(
-                "A file does not hold your model. Give it to pb.load as model= and data=."
+                "A file does not hold your model. Give it to pb.load as model=, and with a "
+                "function also give data=."
             )
         return self.submodels
 
