@@ -51,7 +51,8 @@ class Posterior(Protocol):
 
     def log_predictive(self, Z: np.ndarray, rows: Rows) -> np.ndarray: ...
 
-    def predict(self, Z: np.ndarray, rows: Rows, probs: np.ndarray) -> Prediction: ...
+    def predict(self, Z: np.ndarray, rows: Rows, probs: np.ndarray, draws: int = ...) -> Prediction:
+        """`draws` is how many to take, where an interval has no formula and none are at hand."""
 
 
 def interval_ends(prob: float) -> np.ndarray:
@@ -106,7 +107,9 @@ class Draws:
         blocks = row_blocks(len(rows), len(self.beta))
         return np.concatenate([log_mean_exp(self.log_likelihood(Z, rows, b)) for b in blocks])
 
-    def predict(self, Z: np.ndarray, rows: Rows, probs: np.ndarray) -> Prediction:
+    def predict(
+        self, Z: np.ndarray, rows: Rows, probs: np.ndarray, draws: int = _PREDICTIVE_DRAWS
+    ) -> Prediction:
         return _predict_from_draws([(self, Z, rows)], probs)
 
     def simulate(
@@ -147,7 +150,9 @@ class Conjugate:
         kernel = np.log(width) + (self.dof + 1) * np.log1p(error**2 / width)
         return log_constant(self.dof + 1) - kernel / 2
 
-    def predict(self, Z: np.ndarray, rows: Rows, probs: np.ndarray) -> Prediction:
+    def predict(
+        self, Z: np.ndarray, rows: Rows, probs: np.ndarray, draws: int = _PREDICTIVE_DRAWS
+    ) -> Prediction:
         mean, leverage = self.mean @ Z + rows.offset, _variance(self.root, Z)
         quantiles = self._quantiles(probs)
         return Prediction(mean, *(mean + quantiles * np.sqrt(extra + leverage) for extra in (0, 1)))
@@ -176,15 +181,18 @@ class NormalApproximation:
         eta, variance = self.mean @ Z + rows.offset, _variance(self.root, Z)
         return self.family.tilted_moments(rows, eta, variance)[0]
 
-    def predict(self, Z: np.ndarray, rows: Rows, probs: np.ndarray) -> Prediction:
+    def predict(
+        self, Z: np.ndarray, rows: Rows, probs: np.ndarray, draws: int = _PREDICTIVE_DRAWS
+    ) -> Prediction:
         eta, variance = self.mean @ Z + rows.offset, _variance(self.root, Z)
         mean = self.family.average_mean(eta, variance) * rows.trials
         ends = eta + special.ndtri(probs)[:, None] * np.sqrt(variance)
         if self.family.is_binary(rows):
             of_outcome = (probs[:, None] > 1 - mean).astype(float)
         else:
-            draws = self.draw(_PREDICTIVE_DRAWS, np.random.default_rng(0))
-            of_outcome = draws.predict(Z, rows, probs).of_outcome
+            of_outcome = (
+                self.draw(draws, np.random.default_rng(0)).predict(Z, rows, probs).of_outcome
+            )
         return Prediction(mean, self.family.mean(ends) * rows.trials, of_outcome)
 
 

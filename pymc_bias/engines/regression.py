@@ -16,6 +16,8 @@ from pymc_bias.families.base import Family
 
 CONSTANT = "constant"
 DEPENDENT = "a combination of terms in the model"
+_HELD_OUT_DRAWS = 400
+"""For a held-out count's interval. Its errors average out over the rows, as coverage."""
 
 
 class RegressionEngine:
@@ -57,18 +59,23 @@ class RegressionEngine:
 
     def predict(self, terms: Terms, fit: Fit, held_out: Regression, prob: float) -> pd.DataFrame:
         Z = self.standardiser.apply(held_out.X, terms)
-        return prediction_table(fit.estimate.predict(Z, held_out.rows, interval_ends(prob)))
+        ends = interval_ends(prob)
+        return prediction_table(fit.estimate.predict(Z, held_out.rows, ends, _HELD_OUT_DRAWS))
 
     def score(self, current: Terms, candidates: np.ndarray) -> Scores:
         """Set aside the candidates that add no dimension, and `score_independent` the others."""
-        remainders = self.remainders(current)
-        lengths = np.maximum.reduceat(np.vecdot(remainders, remainders), self.layout.starts[:-1])
-        is_new = lengths[candidates] > self.floor
+        basis = self.basis(self.Z[self.layout.columns(current)])
+        along = self.Z @ basis.T
+        lengths = np.vecdot(self.Z, self.Z) - np.vecdot(along, along)
+        # The subtraction keeps half the digits, so short remainders are measured in full.
+        is_short = lengths < 1e-6 * self.data.n
+        lengths[is_short] = np.sum((self.Z[is_short] - along[is_short] @ basis) ** 2, axis=1)
+        is_new = np.maximum.reduceat(lengths, self.layout.starts[:-1])[candidates] > self.floor
         set_aside = dict.fromkeys(candidates[~is_new].tolist(), DEPENDENT)
         values = np.full(len(candidates), np.nan)
         if not is_new.any():
             return Scores(values, set_aside)
-        scores = self.score_independent(current, candidates[is_new], remainders)
+        scores = self.score_independent(current, candidates[is_new])
         values[is_new] = scores.values
         diagnostics = None
         if scores.diagnostics is not None:
@@ -79,18 +86,11 @@ class RegressionEngine:
     def accept(self, terms: Terms) -> Fit:
         raise NotImplementedError
 
-    def score_independent(
-        self, current: Terms, candidates: np.ndarray, remainders: np.ndarray
-    ) -> Scores:
+    def score_independent(self, current: Terms, candidates: np.ndarray) -> Scores:
         raise NotImplementedError
 
     def basis(self, columns: np.ndarray) -> np.ndarray:
         return independent_basis(columns, np.full(len(columns), np.sqrt(self.floor)))[0]
-
-    def remainders(self, terms: Terms) -> np.ndarray:
-        """Every column less its projection on these terms."""
-        basis = self.basis(self.Z[self.layout.columns(terms)])
-        return self.Z - self.Z @ basis.T @ basis
 
     def precision(self, terms: Terms, slopes: float | np.ndarray) -> np.ndarray:
         """Each column's prior precision, given that of the slopes."""

@@ -87,9 +87,9 @@ class Family(ABC):
 
     @abstractmethod
     def pymc_distribution(
-        self, eta: "TensorVariable", trials: "TensorVariable", sigma: "TensorVariable | None"
+        self, eta: "TensorVariable", trials: "TensorVariable | None", sigma: "TensorVariable | None"
     ) -> "TensorVariable":
-        """The same density, as an unnamed PyMC distribution."""
+        """The same density, as an unnamed PyMC distribution. `trials` is None where all are 1."""
 
 
 class GlmFamily(Family):

@@ -87,12 +87,16 @@ class Binomial(GlmFamily):
         return rng.binomial(rows.trials.astype(np.int64), self.mean(eta))
 
     def pymc_distribution(
-        self, eta: "TensorVariable", trials: "TensorVariable", sigma: "TensorVariable | None"
+        self, eta: "TensorVariable", trials: "TensorVariable | None", sigma: "TensorVariable | None"
     ) -> "TensorVariable":
         import pymc as pm
 
+        if trials is None and not self._is_logit:  # half the cost, for the sampler's inner loop
+            return pm.Bernoulli.dist(pm.math.exp(pm.logcdf(pm.Normal.dist(), eta)))
         if not self._is_logit:  # as log odds, a probit's tails do not round to 0 and 1
             eta = pm.logcdf(pm.Normal.dist(), eta) - pm.logcdf(pm.Normal.dist(), -eta)
+        if trials is None:
+            return pm.Bernoulli.dist(logit_p=eta)
         return pm.Binomial.dist(trials, logit_p=eta)
 
     @property

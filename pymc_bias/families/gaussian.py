@@ -46,7 +46,7 @@ class Gaussian(Family):
         return rng.normal(eta, sigma)
 
     def pymc_distribution(
-        self, eta: "TensorVariable", trials: "TensorVariable", sigma: "TensorVariable | None"
+        self, eta: "TensorVariable", trials: "TensorVariable | None", sigma: "TensorVariable | None"
     ) -> "TensorVariable":
         import pymc as pm
 

@@ -67,7 +67,7 @@ class Poisson(GlmFamily):
         return rng.poisson(np.exp(np.minimum(eta, _LARGEST_SAMPLED_ETA)))
 
     def pymc_distribution(
-        self, eta: "TensorVariable", trials: "TensorVariable", sigma: "TensorVariable | None"
+        self, eta: "TensorVariable", trials: "TensorVariable | None", sigma: "TensorVariable | None"
     ) -> "TensorVariable":
         import pymc as pm
 

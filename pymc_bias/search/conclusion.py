@@ -86,7 +86,7 @@ def conclude(
     return replace(
         result,
         verdict=verdict.verdict_of(result),
-        remarks=verdict.remarks_of(result, validation, choice),
+        remarks=verdict.remarks_of(result, path, validation, choice),
         cautions=verdict.cautions_of(result, path, validation, doubts, result._metrics),
     )
 

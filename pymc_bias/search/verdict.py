@@ -46,10 +46,10 @@ def verdict_of(result: SearchPath) -> str:
 
 
 def remarks_of(
-    result: SearchPath, validation: Validation | None, choice: Choice
+    result: SearchPath, path: Path, validation: Validation | None, choice: Choice
 ) -> tuple[str, ...]:
     remarks = [
-        f"Method: {'; '.join(result.table['method'].unique())}.",
+        f"Method: {'; '.join(dict.fromkeys(fit.method for fit in path.fits))}.",
         f"The search stopped at size {len(result.order)} because {result.stop_reason}.",
     ]
     if result.forced:
@@ -138,6 +138,8 @@ def _narrow_intervals(metrics: pd.DataFrame | None) -> list[str]:
 
 def _sampling_doubts(result: SearchPath, path: Path) -> list[str]:
     """Only for models that bear on the suggestion: a loser or an over-fitted size does not."""
+    if not any(fit.diagnostics for fit in path.fits):
+        return []
     table = result.table.head(result.size + 2)
     checks = [
         ("pareto_k", HIGH_PARETO_K, f"Pareto k is above {HIGH_PARETO_K}", "LOO is rough there"),
@@ -145,7 +147,7 @@ def _sampling_doubts(result: SearchPath, path: Path) -> list[str]:
         ("r_hat", HIGH_R_HAT, f"R-hat is above {HIGH_R_HAT}", "try pb.MCMC(draws=4000)"),
     ]
     doubts = []
-    for column, limit, problem, remedy in checks if "pareto_k" in table else []:
+    for column, limit, problem, remedy in checks:
         is_unused = column == "pareto_k" and result.validated_elpd and result.method == "projection"
         if len(sizes := table.index[table[column] > limit]) and not is_unused:
             is_loo = result.method == "loo"

@@ -37,6 +37,13 @@ def test_contract(key):
     in_pymc = family.pymc_distribution(pt.as_tensor(eta), pt.as_tensor(trials), pt.ones(()))
     np.testing.assert_allclose(pm.logp(in_pymc, y).eval(), scipy_logs, atol=1e-7)
 
+    if family.has_trials:  # also far in the tails, where a sampler's first steps can land
+        far, ones = np.linspace(-12, 12, 40), Rows.of(np.arange(40.0) % 2)
+        single = pm.logp(family.pymc_distribution(point := pt.vector(), None, None), ones.y)
+        np.testing.assert_allclose(
+            single.eval({point: far}), family.log_density(ones, far, None), 1e-6, 1e-12
+        )
+
     slope, weight = family.derivatives(rows, eta)
     above, below = log_density(1e-3), log_density(-1e-3)
     np.testing.assert_allclose(slope, (above - below) / 2e-3, atol=1e-4)

@@ -86,9 +86,9 @@ def test_doubtful_propagation_is_named_where_it_cannot_be_checked(binary, monkey
 def test_propagation_that_does_not_converge_is_a_listed_failure(binary, monkeypatch):
     propagate = glm.Glm.propagate
 
-    def stuck(self, Z, precision):
+    def stuck(self, Z, *rest):
         monkeypatch.setattr(glm, "_EP_ITERATIONS", 1 if len(Z) == 3 else 150)
-        return propagate(self, Z, precision)
+        return propagate(self, Z, *rest)
 
     monkeypatch.setattr(glm.Glm, "propagate", stuck)
     monkeypatch.setattr(choose, "MAX_DRAW_VALUES", 0)

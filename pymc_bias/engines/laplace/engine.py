@@ -9,7 +9,7 @@ from pymc_bias.common.limits import check_model_width
 from pymc_bias.common.pareto import HIGH_PARETO_K
 from pymc_bias.common.priors import Normal
 from pymc_bias.common.regression import Regression
-from pymc_bias.engines.laplace.glm import Glm
+from pymc_bias.engines.laplace.glm import Glm, Mode
 from pymc_bias.engines.protocol import Fit, FitError, Scores, Terms
 from pymc_bias.engines.regression import RegressionEngine
 from pymc_bias.families.base import Family
@@ -37,14 +37,13 @@ class GlmEngine(RegressionEngine):
         super().__init__(data, family)
         self._scale, self._rescore = prior.scale or family.slope_scale, rescore
         self._glm = Glm(family, data.rows)
+        self._latest: dict[Terms, Mode] = {}
         self._constant = self._glm.family.log_constant(data.rows).sum()
 
-    def score_independent(
-        self, current: Terms, candidates: np.ndarray, remainders: np.ndarray
-    ) -> Scores:
+    def score_independent(self, current: Terms, candidates: np.ndarray) -> Scores:
         shared = self.precision(current, self._scale**-2)
         known = self.layout.columns(current)
-        start = self._glm.mode(self.Z[known], shared)
+        start = self._mode(current)
         values = np.empty(len(candidates))
         for places, columns in self.by_width(candidates):
             precision = np.append(shared, np.full(columns.shape[1], self._scale**-2))
@@ -55,10 +54,20 @@ class GlmEngine(RegressionEngine):
         failures = dict.fromkeys(candidates[np.isnan(values)].tolist(), "no mode was found")
         return Scores(values + self._constant, failures=failures)
 
+    def _mode(self, terms: Terms) -> Mode:
+        """A winner's mode is needed again to score the next step."""
+        if terms not in self._latest:
+            Z, precision = (
+                self.Z[self.layout.columns(terms)],
+                self.precision(terms, self._scale**-2),
+            )
+            self._latest = {terms: self._glm.mode(Z, precision)}
+        return self._latest[terms]
+
     def accept(self, terms: Terms) -> Fit:
         Z = self.Z[self.layout.columns(terms)]
         check_model_width(len(Z))
-        found = self._glm.propagate(Z, self.precision(terms, self._scale**-2))
+        found = self._glm.propagate(Z, self.precision(terms, self._scale**-2), self._mode(terms))
         fit = Fit(found.pointwise, found.posterior, EP_METHOD, Normal(self._scale))
         allowed = DOUBTFUL_GAP * max(fit.elpd / self.data.n / _WORST_USUAL_ROW, 1)
         if found.converged and abs(fit.elpd - found.laplace_elpd) < allowed:

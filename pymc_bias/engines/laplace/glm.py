@@ -99,9 +99,9 @@ class Glm:
 
         in_threads(fit_part, len(betas), responses.size * (100 + len(Z) ** 2 / 4))
 
-    def propagate(self, Z: np.ndarray, precision: np.ndarray) -> Propagated:
+    def propagate(self, Z: np.ndarray, precision: np.ndarray, mode: Mode) -> Propagated:
         """Parallel, damped expectation propagation; the cavities give LOO for free."""
-        offset, mode, laplace = self.rows.offset, self.mode(Z, precision), np.empty(len(self.rows))
+        offset, laplace = self.rows.offset, np.empty(len(self.rows))
         kernel.laplace_loo(Z, mode.sites, mode.root, laplace)
         weight = mode.sites[3]
         shift = weight * (mode.sites[0] - offset) + mode.sites[2]
@@ -138,6 +138,8 @@ class Glm:
     def _cold_start(self, Z: np.ndarray, precision: np.ndarray) -> np.ndarray:
         """Least squares on the rows' own peaks keeps a large rate or offset from overflowing."""
         rough = self.family.rough_predictor(self.rows)
+        if np.abs(rough - self.rows.offset).max() < _LONGEST_STEP:
+            return np.zeros(len(Z))
         weighted = Z * self.family.derivatives(self.rows, rough).weight
         root = inverse_root(weighted @ Z.T, precision)
         return root.T @ (root @ (weighted @ (rough - self.rows.offset)))

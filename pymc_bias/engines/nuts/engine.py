@@ -39,9 +39,7 @@ class McmcEngine(RegressionEngine):
         self._context = context
         self._sample = partial(_sample, data, family, prior, settings, replace(context, map=map))
 
-    def score_independent(
-        self, current: Terms, candidates: np.ndarray, remainders: np.ndarray
-    ) -> Scores:
+    def score_independent(self, current: Terms, candidates: np.ndarray) -> Scores:
         return score_one_by_one(self._fitter(False), current, candidates, self._context)
 
     def accept(self, terms: Terms) -> Fit:

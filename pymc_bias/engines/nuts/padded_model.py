@@ -74,8 +74,9 @@ def sample_regression(
         values["sigma_hat"] = np.sqrt(guide.rss / guide.dof)
         values["log_sigma_sd"] = np.sqrt(0.5 / guide.dof)
         values["flat_count"] = np.float64(data.n - guide.dof)
+    is_binary = family.is_binary(data.rows)
     with _COMPILING:
-        compiled, used = _compile(family, shrinkage, width, resolve_sampler(sampler))
+        compiled, used = _compile(family, is_binary, shrinkage, width, resolve_sampler(sampler))
     chains = compiled.sample({name: values[name] for name in used}, run)
     flat = chains.values.reshape(run.chains * run.draws, -1)
     scales = None
@@ -87,16 +88,16 @@ def sample_regression(
 
 @lru_cache(maxsize=16)
 def _compile(
-    family: Family, shrinkage: Shrinkage | None, width: int, sampler: str
+    family: Family, is_binary: bool, shrinkage: Shrinkage | None, width: int, sampler: str
 ) -> tuple[NutpieSampler | PymcSampler, list[str]]:
     with pm.Model(check_bounds=False) as model:
-        _define(family, shrinkage, width)
+        _define(family, is_binary, shrinkage, width)
     compiled = (NutpieSampler if sampler == "nutpie" else PymcSampler)(model, "output")
     needed = set(ancestors([*model.potentials, *model.deterministics]))  # nutpie refuses the rest
     return compiled, [variable.name for variable in model.data_vars if variable in needed]
 
 
-def _define(family: Family, shrinkage: Shrinkage | None, width: int) -> None:
+def _define(family: Family, is_binary: bool, shrinkage: Shrinkage | None, width: int) -> None:
     shapes: dict[tuple[str, ...], tuple[int, ...]]
     shapes = {_ROW_DATA: (3,), _COLUMN_DATA: (width,), _SCALAR_DATA: ()}
     shapes |= {("Z",): (width, 3), ("root",): (width, width)}
@@ -122,7 +123,8 @@ def _define(family: Family, shrinkage: Shrinkage | None, width: int) -> None:
         move = sigma * pt.dot(theta, data["root"])
     beta, shift = data["centre"] + move, pt.dot(move, data["Z"])
     logp -= 0.5 * pt.sum(precision * (beta / sigma) ** 2)
-    outcome = family.pymc_distribution(data["start"] + shift, data["trials"], sigma)
+    trials = None if is_binary else data["trials"]
+    outcome = family.pymc_distribution(data["start"] + shift, trials, sigma)
     pm.Potential("logp", logp + _varying_part(pm.logp(outcome, data["y"]), theta).sum())
     pm.Deterministic("output", pt.concatenate([beta, sigma[None], *extras]))
 

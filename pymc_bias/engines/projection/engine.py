@@ -55,14 +55,12 @@ class ProjectionEngine(RegressionEngine):
         weights = np.ascontiguousarray(weights.T)
         return weights, pareto_k, log_mean_exp(log_likelihood, weights)
 
-    def score_independent(
-        self, current: Terms, candidates: np.ndarray, remainders: np.ndarray
-    ) -> Scores:
+    def score_independent(self, current: Terms, candidates: np.ndarray) -> Scores:
         Z, values = self.Z[self.layout.columns(current)], np.zeros(len(candidates))
         clusters = self._clusters
         if self.family.has_sigma:
             basis, targets = self.basis(Z), clusters.means - self.data.rows.offset
-            residuals = targets - targets @ basis.T @ basis
+            residuals, remainders = (rows - rows @ basis.T @ basis for rows in (targets, self.Z))
             for places, columns in self.by_width(candidates):
                 values[places] = clusters.gaussian_scores(
                     residuals, remainders[columns], self.floor

@@ -57,9 +57,7 @@ class _ShrinkageEngine(RegressionEngine):
             self._latest = {terms: fit_in_name_order(self._fit, self.layout, terms)}
         return self._latest[terms]
 
-    def score_independent(
-        self, current: Terms, candidates: np.ndarray, remainders: np.ndarray
-    ) -> Scores:
+    def score_independent(self, current: Terms, candidates: np.ndarray) -> Scores:
         rng, values = self._rng(current, "candidates"), np.empty(len(candidates))
         scales = self.accept(current).posterior.draw(self.ranking_draws, rng).scales
         scales = scales or ScaleDraws.from_prior(self._prior, self.data.n, self.ranking_draws, rng)
