@@ -19,8 +19,7 @@ BMS = """
 a <- commandArgs(TRUE); d <- read.table(a[1])
 for (seed in seq_len(a[2])) {
   set.seed(seed)
-  time <- system.time(fit <- BMS::bms(d, burn = 1000, iter = 50000, nmodel = 0, user.int = FALSE,
-                                      randomizeTimer = FALSE))
+  time <- system.time(fit <- BMS::bms(d, burn = 1000, iter = 50000, nmodel = 0, user.int = FALSE))
   cat(time[["elapsed"]], coef(fit, order.by.pip = FALSE)[, "PIP"], "\\n")
 }
 """

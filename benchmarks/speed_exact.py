@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 import tracemalloc
 import warnings
+from functools import partial
 from pathlib import Path
 
 import arviz as az
@@ -133,10 +134,10 @@ def cost_of_validation():
     for n, p in ((400, 100), (10_000, 1000)):
         X, y = regression(n, p)
         alone = best_time(lambda X=X, y=y: search(X, y))
-        both = best_time(lambda X=X, y=y: pb.forward_search(X, y, progressbar=False), 2)
-        print(
-            f"10-fold validation, {n:,} × {p:,}: a search with it takes {both / alone:.1f} searches"
-        )
+        for name, options in {"published": PUBLISHED, "default": {}}.items():
+            validated = partial(pb.forward_search, X, y, progressbar=False, **options)
+            ratio = best_time(validated, 2) / alone
+            print(f"{n:,} × {p:,}, {name}, validated: the time of {ratio:.1f} bare searches")
 
 
 def against_az_compare():

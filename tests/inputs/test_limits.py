@@ -124,3 +124,11 @@ def test_the_documented_rows_are_the_most_that_fit(sentence, options):
     found = re.search(r"in ([\d,]+) draws .* limit of ([\d,]+)", str(refusal.value))
     draws, limit = (int(number.replace(",", "")) for number in found.groups())
     assert limit // draws == most
+
+
+def test_a_projection_takes_the_documented_rows(monkeypatch):
+    monkeypatch.setattr("pymc_bias.common.limits.MAX_DRAW_VALUES", 250_000)  # a thousandth
+    table = pb.simulate_one_effect(626, 2, effect=0.5, random_seed=0)
+    assert pb.forward_search("y ~ .", table[:625], method="projection").selected == ("x1",)
+    with pytest.raises(pb.LimitError, match="method='loo'"):
+        pb.forward_search("y ~ .", table, method="projection")
