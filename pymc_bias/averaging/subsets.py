@@ -42,7 +42,8 @@ class Arranged:
         barred = self.set_aside.keys()
         free = [t for t in free if t not in barred and barred.isdisjoint(layout.terms[t].parents)]
         # A row's length breaks the ties that a discrete response leaves.
-        lengths = np.einsum("ij,ij->j", columns.Z, columns.Z)
+        is_used = np.isin(np.arange(len(columns.Z)), layout.columns([*forced, *free]))
+        lengths = np.einsum("ij,ij,i->j", columns.Z, columns.Z, is_used)
         response = response + 0.01 * response.std() * (lengths / max(lengths.mean(), 1) - 1)
         crosses = columns.Z @ response
         strength = np.add.reduceat(crosses**2, layout.starts[:-1]) if len(crosses) else crosses

@@ -56,9 +56,9 @@ def test_a_public_table(name):
         )
     assert refused == {"rownames", *expected.split()}
     assert np.isfinite(path.table.select_dtypes("number")).all(axis=None)
-    assert path.table["elpd"][1] == pytest.approx(
-        singles.table["elpd_corrected"].iloc[0] + singles.gain - singles.corrected_gain
-    )
+    alone = singles.table["elpd_corrected"] + singles.gain - singles.corrected_gain
+    assert path.candidates(1)["elpd"].max() == pytest.approx(alone.iloc[0])
+    assert path.table["elpd"][1] == pytest.approx(alone[path.order[0]])
 
     rows = table.dropna()
     X = pd.get_dummies(rows.drop(columns=y), drop_first=True).astype(float)

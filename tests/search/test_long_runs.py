@@ -82,8 +82,9 @@ def test_ctrl_c_inside_a_sampler_is_not_swallowed(request, data, monkeypatch, sa
     request.addfinalizer(partial(signal.signal, signal.SIGINT, previous))
 
     def score_slowly(engine, *arguments):
-        endless = replace(engine._fit.args[3], tune=200_000)
-        engine._fit = partial(engine._fit.func, *engine._fit.args[:3], endless, engine._fit.args[4])
+        endless = replace(engine._sample.args[3], tune=200_000)
+        given = engine._sample.args
+        engine._sample = partial(engine._sample.func, *given[:3], endless, given[4])
         Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
         return score(engine, *arguments)
 
