@@ -58,7 +58,9 @@ class RegressionModel:
             if self.names:
                 pm.Deterministic("beta", pt.dot(standardised, self.to_raw), dims="coefficient")
                 eta = eta + pt.dot(standardised, Z)
-            outcome = self.family.pymc_distribution(eta, pt.as_tensor(rows.trials), sigma)
+            outcome = self.family.pymc_distribution(
+                eta, pt.as_tensor(rows.trials.astype(int)), sigma
+            )
             model.register_rv(outcome, OBSERVED, observed=np.nan_to_num(rows.y), dims=("obs",))
         return model
 
